@@ -12,6 +12,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import dhrec
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import compact
 from dhrec.kernels.compile import as_table
 from dhrec.models.registry import MODELS
@@ -39,6 +40,10 @@ def random_pairs(users=30, items=40, density=0.15, seed=0, weighted=False):
     dense[np.arange(users), rng.integers(items, size=users)] = True
     dense[rng.integers(users, size=items), np.arange(items)] = True
     return compact(csr_array(dense * (rng.uniform(0.5, 2, dense.shape) if weighted else 1.0)))
+
+
+def in_shards(matrix, count=1):
+    return ShardedMatrix.of(*(matrix[rows] for rows in np.array_split(np.arange(matrix.shape[0]), count)))
 
 
 def random_table(rows, columns, scale=1.0, seed=0):

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ import pytest
 import ray
 from pandas.testing import assert_frame_equal
 from ray.cluster_utils import Cluster
+from support import process
 
 import dhrec
+from dhrec.core.workers import OnWorkers
 from dhrec.models import bulk
 from dhrec.training.linear.actors import ActorShards
 
@@ -47,6 +50,42 @@ def check_training(address):
     np.testing.assert_array_equal(survivor.embeddings("items")[1], sharded.embeddings("items")[1])
 
 
+def check_training_from_parts(address):
+    folder, orders, catalogue = Path("parts"), pd.read_csv(files / "orders.csv"), files / "items.csv"
+    folder.mkdir()
+    for number in range(3):
+        orders[number::3].to_parquet(folder / f"part-{number}.parquet")
+    pids, epochs, led = [], [], OnWorkers.led
+
+    def locate_and_lead(workers, *arguments):
+        pids[:] = workers.each(lambda _: os.getpid())
+        return led(workers, *arguments)
+
+    def kill_a_worker(progress):
+        epochs.append((progress.stage, progress.done))
+        if len(epochs) == 1:
+            os.kill(pids[-1], signal.SIGKILL)
+
+    OnWorkers.led = locate_and_lead
+    # The driver could not read the log if it tried.
+    with patch("dhrec.data.readers.read_parquet", None), pytest.warns(dhrec.DHRecWarning, match="worker was lost"):
+        found = dhrec.DHRec(epochs=4).fit(folder, items=catalogue, ray=address, progress=kill_a_worker)
+    assert len(set(pids)) == 2
+    assert epochs.count(("holdout", 1)) == 2
+    expected = dhrec.DHRec(epochs=4).fit(folder, items=catalogue)
+    assert found.info()["data"] == expected.info()["data"]
+    lists = [model.recommend(orders["user_id"].unique())[["user_id", "item_id"]] for model in (found, expected)]
+    assert len(lists[0].merge(lists[1])) > 0.95 * len(lists[0])
+
+    train = "train", folder, "--out", "parts.dhrec", "--preset", "fast", "--ray", address
+    done = process(*train, "--since", "2024-02-01")
+    assert done.code == 0 and "training 3/3" in done.err and "driver reads" not in done.err, done.err
+    assert dhrec.load("parts.dhrec").info()["data"]["first_event_time"] > "2024-02"
+    process(*train, "--set", "lr=1e12", "--set", "epochs=30").refused("diverged")
+    done = process(*train, "--k-core", 3)
+    assert done.code == 0 and "The driver reads and holds the whole log, since --k-core" in done.err, done.err
+
+
 def check_lists(address):
     bulk.ROWS_PER_PART = 500
     bulk.write_parts(files / "shop.dhrec", Path("lists"), 3, {}, address)
@@ -68,7 +107,7 @@ node = {"num_cpus": 2, "object_store_memory": 200_000_000}
 cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
 try:
     cluster.add_node(**node)
-    for check in (check_training, check_lists, check_experiments):
+    for check in (check_training, check_training_from_parts, check_lists, check_experiments):
         check(cluster.address)
 finally:
     cluster.shutdown()

@@ -24,6 +24,7 @@ def test_a_script_passes_on_a_real_cluster(tmp_path, files, name):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     variables = {
         "HOME": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path]),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

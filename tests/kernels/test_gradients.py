@@ -7,6 +7,7 @@ from support import assert_near, random_pairs, random_table
 import dhrec
 from dhrec import geometry
 from dhrec.core.parallel import SERIAL
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import edge_rows
 from dhrec.research.recipes import triple_learner
 from dhrec.training.linear import sampler
@@ -23,8 +24,8 @@ def linear(matrix, config, scale):
         "user_rows": random_table(matrix.shape[0], config.dim, scale),
         "item_rows": random_table(matrix.shape[1], config.dim, scale, 1),
     }
-    shard = OneShard(SERIAL, config, matrix, 0, rows["user_rows"])
-    return LinearLearner(SERIAL, matrix, config, Schedule(0), rows, shard), shard, rows
+    shard = OneShard(matrix, SERIAL, config, 0, rows["user_rows"])
+    return LinearLearner(SERIAL, ShardedMatrix.of(matrix), config, Schedule(0), rows, shard), shard, rows
 
 
 def padded(groups):

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from support import assert_near, random_pairs, random_table
+from support import assert_near, in_shards, random_pairs, random_table
 
 from dhrec import geometry
 from dhrec.core.parallel import SERIAL
+from dhrec.core.sharded import Sharded
 from dhrec.engine.scorers import Points
-from dhrec.graphs import semantic
+from dhrec.graphs import semantic, walks
 from dhrec.graphs.lists import merged
 from dhrec.graphs.nearest import nearest_graph
 from dhrec.graphs.ridge import Ridge, neighbourhoods, ridge_graph
@@ -25,9 +26,11 @@ def walk_weights(pairs):
     return items[:, None] ** -0.6 * (pairs.T * users**-0.6) @ pairs * items**-0.3
 
 
-def test_the_walk_graph_keeps_each_sources_heaviest_targets():
+@pytest.mark.parametrize(("shards", "gathered"), [(1, 10**6), (3, 10**6), (3, 40), (40, 10**6)])
+def test_the_walk_graph_keeps_each_sources_heaviest_targets(monkeypatch, shards, gathered):
+    monkeypatch.setattr(walks, "GATHERED_EDGES", gathered)
     matrix = random_pairs(weighted=True)
-    graph = semantic.walk_graph(SERIAL, matrix, 5).matrix()
+    graph = semantic.walk_graph(SERIAL, in_shards(matrix, shards), 5).matrix()
     assert_near(graph.toarray(), heaviest(walk_weights(matrix.toarray()), 5))
 
 
@@ -52,36 +55,50 @@ def test_heat_weights_do_not_underflow_for_heavy_nodes():
 
 def test_the_sequence_graph_links_only_what_is_near_in_time():
     matrix, times = compact(csr_array(np.ones((1, 60)))), np.random.default_rng(0).permutation(60)
-    graph = semantic.sequence_graph(SERIAL, matrix, times, 60, np.random.default_rng(1)).matrix()
+    graph = semantic.sequence_graph(SERIAL, in_shards(matrix), Sharded(times), 60, 1).matrix()
     gaps = np.abs(times[:, None] - times)
-    np.testing.assert_array_equal(graph.toarray() > 0, (gaps > 0) & (gaps <= semantic.TIME_WINDOW // 2))
+    np.testing.assert_array_equal(graph.toarray() > 0, (gaps > 0) & (gaps <= walks.TIME_WINDOW // 2))
+
+
+def test_shards_break_ties_in_time_as_one_matrix_does():
+    matrix = random_pairs(density=0.8)
+    times, sharded = np.random.default_rng(0).integers(3, size=matrix.nnz), in_shards(matrix, 3)
+    whole = semantic.sequence_graph(SERIAL, in_shards(matrix), Sharded(times), 40, 1)
+    own_times = Sharded(*np.split(times, sharded.first_edges.each(int)[1:]))
+    found = semantic.sequence_graph(SERIAL, sharded, own_times, 40, 1)
+    np.testing.assert_array_equal(found.matrix().toarray(), whole.matrix().toarray())
 
 
 def test_a_bestseller_passes_walks_on_to_a_bounded_number_of_users(monkeypatch):
-    monkeypatch.setattr(semantic, "FAN_OUT", 10)
+    monkeypatch.setattr(walks, "FAN_OUT", 10)
     graph = semantic.heat_graph(SERIAL, compact(csr_array(np.ones((500, 1)))), 100, 100)
     assert set(np.diff(graph.indptr)) <= {9, 10}
 
 
 def ridge_weights(matrix, ridge):
-    design, penalty = ridge.design(matrix)
+    design, penalty, _ = ridge.design(in_shards(matrix))
+    design = design.whole()
     inverse = np.linalg.inv((design.T @ design).toarray() + np.diag(penalty))
     return heaviest(-inverse / inverse.diagonal(), matrix.shape[1])
 
 
 @pytest.mark.parametrize("shape", [(60, 20), (15, 40)], ids=["primal", "dual"])
-def test_exact_ridge_weights_match_the_inverse(shape):
+@pytest.mark.parametrize("shards", [1, 3])
+def test_exact_ridge_weights_match_the_inverse(shape, shards):
     matrix, ridge = random_pairs(*shape), Ridge(2, 0.2, 0.1)
-    assert_near(ridge_graph(SERIAL, matrix, ridge, shape[1]).matrix().toarray(), ridge_weights(matrix, ridge))
+    graph = ridge_graph(SERIAL, in_shards(matrix, shards), ridge, shape[1])
+    assert_near(graph.matrix().toarray(), ridge_weights(matrix, ridge))
 
 
-def test_ridge_in_blocks_is_exact_where_a_block_holds_all_that_is_related():
-    matrix = compact(csr_array(np.kron(np.eye(4), random_pairs(20, 10, 0.5).toarray())))
+@pytest.mark.parametrize(("users", "shards"), [(20, 1), (100, 1), (100, 3)])
+def test_ridge_in_blocks_is_exact_where_a_block_holds_all_that_is_related(users, shards):
+    matrix = compact(csr_array(np.kron(np.eye(4), random_pairs(users, 10, 0.5).toarray())))
     directions = np.repeat([[3.0, 0], [1, 0], [-1, 0], [-3, 0]], 10, axis=0)
-    blocks = neighbourhoods(SERIAL, semantic.walk_graph(SERIAL, matrix, 10).matrix(), directions, 16, 5)
+    blocks = neighbourhoods(SERIAL, semantic.walk_graph(SERIAL, in_shards(matrix), 10).matrix(), directions, 16, 5)
     assert sorted(np.concatenate([items for items, _ in blocks])) == list(range(40))
     ridge = Ridge(2, 0.2, 0.1)
-    assert_near(ridge_graph(SERIAL, matrix, ridge, 10, blocks).matrix().toarray(), ridge_weights(matrix, ridge))
+    graph = ridge_graph(SERIAL, in_shards(matrix, shards), ridge, 10, blocks)
+    assert_near(graph.matrix().toarray(), ridge_weights(matrix, ridge))
 
 
 def test_the_nearest_graph_holds_the_smallest_distances():
@@ -94,14 +111,17 @@ def test_the_nearest_graph_holds_the_smallest_distances():
 
 
 def test_merged_lists_and_their_sums_match_dense_arithmetic():
-    first, second = (semantic.walk_graph(SERIAL, random_pairs(seed=seed, weighted=True), 8) for seed in (0, 1))
+    first, second = (
+        semantic.walk_graph(SERIAL, in_shards(random_pairs(seed=seed, weighted=True)), 8) for seed in (0, 1)
+    )
     dense = first.matrix().toarray() + second.matrix().toarray()
     assert_near(merged(SERIAL, [first, second], 6).matrix().toarray(), heaviest(dense, 6))
     histories, chosen = (random_pairs(seed=2, weighted=True), np.tile(np.arange(3, 30, 2, dtype=np.int32), (30, 1)))
     assert_near(first.sums(histories, chosen), (histories @ first.matrix()).toarray()[:, 3:30:2])
 
 
-def test_the_spectral_start_separates_communities():
+@pytest.mark.parametrize("shards", [1, 3])
+def test_the_spectral_start_separates_communities(shards):
     matrix = compact(csr_array(np.kron(np.eye(2), random_pairs(30, 20, 0.6).toarray())))
-    _, items = smooth_directions(SERIAL, matrix, 2, 8, np.random.default_rng(0))
+    _, items = smooth_directions(SERIAL, in_shards(matrix, shards), 2, 8, np.random.default_rng(0))
     assert_near(items @ items.T, np.kron(np.eye(2), np.ones((20, 20))), 0.01)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import frame_of, random_pairs
+from support import frame_of, in_shards, random_pairs
 
 import dhrec
 from dhrec.core.errors import FitError
@@ -21,12 +21,13 @@ def test_ease_on_a_singular_matrix_names_the_penalty(users, items, penalty):
 
 def test_with_few_users_blocks_get_the_weights_of_the_whole_inverse():
     matrix, ridge = random_pairs(8, 60, 0.3), Ridge(5.0, 0.2, 0.1)
-    design, penalty = ridge.design(matrix)
+    design, penalty, _ = ridge.design(in_shards(matrix))
+    design = design.whole()
     inverse = np.linalg.inv((design.T @ design).toarray() + np.diag(penalty.astype(float)))
     expected, inside = -inverse / inverse.diagonal(), np.zeros((60, 60), bool)
     blocks = [(items, np.union1d(items, np.arange(0, 60, 7))) for items in np.split(np.arange(60), 4)]
     for items, members in blocks:
         inside[np.ix_(items, members)] = True
     np.fill_diagonal(inside, False)
-    found = ridge_graph(SERIAL, matrix, ridge, 60, blocks).matrix().toarray()
+    found = ridge_graph(SERIAL, in_shards(matrix, 3), ridge, 60, blocks).matrix().toarray()
     np.testing.assert_allclose(found, expected * inside, atol=1e-6)

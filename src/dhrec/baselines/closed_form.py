@@ -9,8 +9,9 @@ from dhrec.data.interactions import Interactions
 from dhrec.engine.scorers import HistoryScorer, popularity_scorer
 from dhrec.engine.scores import Scorer
 from dhrec.graphs.ridge import ROWS_PER_TASK, exact_rows
-from dhrec.graphs.semantic import walk_factors
-from dhrec.graphs.sparse import compact, dense_product
+from dhrec.graphs.semantic import random_walks
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.graphs.sparse import column_totals, compact, dense_product
 from dhrec.models.algorithm import Algorithm
 from dhrec.models.problem import Problem
 from dhrec.models.snapshot import Learned, Snapshot
@@ -46,8 +47,8 @@ class RP3beta(Algorithm[RP3betaConfig]):
         return Learned({}, {})
 
     def scorer(self, snapshot: Snapshot) -> Scorer:
-        to_users, to_items = walk_factors(snapshot.seen, self.config.alpha, self.config.beta)
-        return HistoryScorer(lambda histories: dense_product(compact(histories @ to_users), to_items))
+        walks = random_walks(snapshot.seen, column_totals(snapshot.seen), self.config.alpha, self.config.beta)
+        return HistoryScorer(lambda histories: dense_product(compact(histories @ walks.out), walks.back))
 
 
 class EASEConfig(ModelConfig):
@@ -65,7 +66,7 @@ class EASE(Algorithm[EASEConfig]):
 
     def learn(self, problem: Problem, run: Run) -> Learned:
         count = problem.matrix.shape[1]
-        solve = exact_rows(problem.matrix, np.full(count, self.config.penalty, np.float32))
+        solve = exact_rows(ShardedMatrix.of(problem.matrix), np.full(count, self.config.penalty, np.float32))
         weights = np.empty((count, count), np.float32)
         run.pool.map(lambda span: np.copyto(weights[span], solve(span)[2]), spans(count, ROWS_PER_TASK))
         weights /= -weights.diagonal()

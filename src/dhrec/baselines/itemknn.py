@@ -6,8 +6,8 @@ from dhrec.core.settings import ModelConfig
 from dhrec.data.interactions import Interactions
 from dhrec.engine.scorers import HistoryScorer
 from dhrec.engine.scores import Scorer
-from dhrec.graphs.semantic import heaviest_walks
 from dhrec.graphs.sparse import dense_product, from_arrays, inverse_power, scaled, to_arrays, transposed
+from dhrec.graphs.walks import Walks
 from dhrec.models.algorithm import Algorithm
 from dhrec.models.problem import Problem
 from dhrec.models.snapshot import Learned, Snapshot
@@ -38,7 +38,7 @@ class ItemKNN(Algorithm[ItemKNNConfig]):
         squares = matrix.power(2).sum(axis=0)
         to_users = scaled(transposed(matrix), inverse_power(squares, alpha))
         to_items = scaled(matrix, columns=inverse_power(squares, 1 - alpha))
-        graph = heaviest_walks(run.pool, to_users, to_items, self.config.neighbours).matrix()
+        graph = Walks(to_users, to_items).heaviest(run.pool, self.config.neighbours).matrix()
         return Learned(to_arrays("graph", graph), {})
 
     def scorer(self, snapshot: Snapshot) -> Scorer:

@@ -35,12 +35,11 @@ def save(model: "dhrec.Recommender[Any]", out: Path) -> None:
     tell(f"Saved {out}.")
 
 
-def _check_rules(rules: dict[str, Any], log: "dhrec.Interactions", catalogue: Any) -> None:
+def _check_rules(rules: dict[str, Any], items: Any, titles: Any, catalogue: Any) -> None:
     """A rule that names a missing attribute must fail before the fit, not after it."""
     from dhrec.engine.rules import Compiled, ItemRules
 
-    catalogue = log.titles if catalogue is None else catalogue.with_titles_from(log.titles)
-    ItemRules(log.item_ids, catalogue).compile(rules, Compiled())
+    ItemRules(items, titles if catalogue is None else catalogue.with_titles_from(titles)).compile(rules, Compiled())
 
 
 @reads_logs
@@ -76,6 +75,8 @@ def train(
     from dhrec.data.catalogue import Known
     from dhrec.models.answers import read_rules
     from dhrec.models.base import algorithm_of
+    from dhrec.models.fitting import Placement
+    from dhrec.models.sharded.driver import FolderFit, is_folder
 
     given = {"model": model, "preset": preset, "seed": seed, "text_model": text_model}
     named = {key: value for key, value in given.items() if value is not None}
@@ -88,15 +89,26 @@ def train(
     flags.check_distinct(out, data, valid, items, config, rules)
     stored = None if rules is None else read_rules(rules)
     placement: dict[str, Any] = {"threads": threads, "device": device, "ray": ray, "checkpoint": checkpoint}
-    # An update that starts meanwhile waits, and then applies to the new model, so that this save does not undo it.
-    with locked(out):
-        log = dhrec.read_interactions(data, **reading)
-        known = Known(log.item_ids, log.user_ids, log.provenance.options)
+
+    def read_catalogue(known: Known, titles: Any) -> Any:
         catalogue = flags.catalogue(
             items, items_id_col, items_encoding, reading, known, items_query, items_table, items_read
         )
         if stored:
-            _check_rules(stored, log, catalogue)
+            _check_rules(stored, known.items, titles, catalogue)
+        return catalogue
+
+    # An update that starts meanwhile waits, and then applies to the new model, so that this save does not undo it.
+    with locked(out):
+        if ray is not None and is_folder(data):
+            with show_progress() as progress:
+                where, algorithm = Placement(progress=progress, **placement), algorithm_of(recommender)
+                saved = FolderFit(algorithm, Path(data), reading, valid, read_catalogue, stored, where).save(out)
+            if saved:
+                tell(f"Saved {out}.")
+                return
+        log = dhrec.read_interactions(data, **reading)
+        catalogue = read_catalogue(Known(log.item_ids, log.user_ids, log.provenance.options), log.titles)
         try:
             with show_progress() as progress:
                 recommender.fit(log, valid=valid, items=catalogue, progress=progress, **placement)

@@ -22,6 +22,8 @@ SETTLE_SECONDS = 2
 POLL_SECONDS = 0.05
 BUSY_SECONDS = 30
 START_SECONDS = 300
+# Smaller arguments travel with the call. Larger ones are stored once, for all actors to read.
+STORED_BYTES = 100_000
 
 
 def _require_answer(address: str) -> None:
@@ -76,7 +78,13 @@ def _idle_cpus(ray: Any, wanted: int, seconds: float) -> int:
     return idle
 
 
-def start_actors(ray: Any, kind: type, arguments: Sequence[tuple[Any, ...]], cpus: int = 1) -> list[Any]:
+def stored_if_large(ray: Any, argument: Any) -> Any:
+    return ray.put(argument) if getattr(argument, "nbytes", 0) > STORED_BYTES else argument
+
+
+def start_actors(
+    ray: Any, kind: type, arguments: Sequence[tuple[Any, ...]], cpus: int = 1, concurrent_calls: int = 1
+) -> list[Any]:
     """An actor for each tuple of arguments, all running. Where too few CPUs are idle, each gets one, or a share."""
     idle = _idle_cpus(ray, len(arguments) * cpus, SETTLE_SECONDS)
     # A cluster with no CPU at all may grow once the actors ask for some.
@@ -85,7 +93,7 @@ def start_actors(ray: Any, kind: type, arguments: Sequence[tuple[Any, ...]], cpu
         if not (idle := _idle_cpus(ray, 1, BUSY_SECONDS)):
             raise FitError(f"No CPU of the Ray cluster became free in {BUSY_SECONDS} seconds. Try again later.")
     held = cpus if idle >= len(arguments) * cpus else 1 / math.ceil(len(arguments) / max(idle, 1))
-    remote = ray.remote(num_cpus=held, scheduling_strategy="SPREAD")(kind)
+    remote = ray.remote(num_cpus=held, max_concurrency=concurrent_calls, scheduling_strategy="SPREAD")(kind)
     actors = [remote.remote(*each) for each in arguments]
     _, late = ray.wait(
         [actor.__ray_ready__.remote() for actor in actors], num_returns=len(actors), timeout=START_SECONDS

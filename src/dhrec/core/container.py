@@ -34,6 +34,12 @@ class Contents:
 
 def write_container(path: PathLike, facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> str:
     """Write atomically, and return the checksum."""
+    with replacing(path) as scratch, scratch.open("wb+") as file:
+        return fill_container(file, facts, arrays)
+
+
+def fill_container(file: Any, facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> str:
+    """Write into an empty file that is open for reading too."""
     columns, shapes = {}, {}
     for name, array in sorted(arrays.items()):
         if isinstance(array, np.ndarray):
@@ -41,15 +47,14 @@ def write_container(path: PathLike, facts: Mapping[str, Any], arrays: Mapping[st
         columns[name] = pa.LargeListArray.from_arrays([0, len(array)], array)
     described = json.dumps({"facts": facts, "shapes": shapes}, allow_nan=False)
     batch = pa.record_batch(columns, metadata={"dhrec": described})
-    with replacing(path) as scratch, scratch.open("wb+") as file:
-        file.write(bytes(HEADER.size))
-        with pa.ipc.new_file(_Body(file), batch.schema) as writer:
-            writer.write_batch(batch)
-        length = file.tell() - HEADER.size
-        file.seek(HEADER.size)
-        digest = hashlib.file_digest(file, "sha256").digest()
-        file.seek(0)
-        file.write(HEADER.pack(MAGIC, FORMAT_VERSION, length, digest))
+    file.write(bytes(HEADER.size))
+    with pa.ipc.new_file(_Body(file), batch.schema) as writer:
+        writer.write_batch(batch)
+    length = file.tell() - HEADER.size
+    file.seek(HEADER.size)
+    digest = hashlib.file_digest(file, "sha256").digest()
+    file.seek(0)
+    file.write(HEADER.pack(MAGIC, FORMAT_VERSION, length, digest))
     return digest.hex()
 
 

@@ -2,7 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 note = logging.getLogger("dhrec").info
@@ -28,3 +29,41 @@ class Progress:
 
 
 Listener = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Message:
+    """A note or a warning on its way from another process."""
+
+    text: str
+    is_warning: bool
+
+
+def repeat(message: Message) -> None:
+    (warn if message.is_warning else note)(message.text)
+
+
+class _Collector(logging.Handler):
+    def __init__(self, collect: Callable[[Message], None]) -> None:
+        super().__init__()
+        self.collect = collect
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.collect(Message(record.getMessage(), False))
+
+
+@contextmanager
+def collecting(collect: Callable[[Message], None]) -> Iterator[None]:
+    """Hand this process's notes and warnings to a function."""
+    logger, handler = logging.getLogger("dhrec"), _Collector(collect)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", DHRecWarning)
+            warnings.showwarning = lambda text, *_, **__: collect(Message(str(text), True))
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +21,18 @@ _PERSONAL_IN_A_LOG = re.compile(r"^(user|customer|client|reviewer|buyer|billing|
 _EMAIL = r"^[^@\s]+@[^@\s]+\.\w+$"
 
 
+class IdSet(Protocol):
+    """`Ids`, or the users of a log that lies in shards."""
+
+    def holds(self, text: pa.Array) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Known:
     """The log that a catalogue goes with: its IDs, and how it was read."""
 
     items: Ids | None = None
-    users: Ids | None = None
+    users: IdSet | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
 
@@ -33,13 +40,13 @@ def _distinct(column: pa.ChunkedArray) -> pa.Array:
     return trimmed(as_text(distinct_cells(column)[1])).drop_null()
 
 
-def _matches(column: pa.ChunkedArray, ids: Ids) -> int:
+def _matches(column: pa.ChunkedArray, ids: IdSet) -> int:
     """How many of the IDs a column holds."""
     if pa.types.is_nested(column.type):
         return 0
     text = _distinct(column)
     whole = pc.replace_substring_regex(text, r"^([0-9]+)\.0$", r"\1")
-    return int(pc.sum(pc.is_in(ids.text, pa.concat_arrays([text, whole])), min_count=0).as_py())
+    return int(ids.holds(pa.concat_arrays([text, whole]).unique()).sum())
 
 
 def key_column(heading: Heading, columns: list[pa.ChunkedArray], request: Request, known: Known) -> int:
@@ -85,7 +92,7 @@ def is_personal(name: str, column: pa.ChunkedArray, known: Known) -> bool:
         return True
     # Prices and stock counts would match numbered users by chance.
     numbers = pc.all(pc.match_substring_regex(text, r"^[\d.]{1,7}$")).as_py()
-    return known.users is not None and not numbers and pc.mean(pc.is_in(text, known.users.text)).as_py() > 0.5
+    return known.users is not None and not numbers and bool(known.users.holds(text).mean() > 0.5)
 
 
 def holds_users(column: pa.ChunkedArray, items: np.ndarray, known: Known) -> bool:

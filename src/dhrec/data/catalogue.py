@@ -64,11 +64,16 @@ def commonest_values(items: np.ndarray, count: int, column: pa.ChunkedArray) -> 
     return commonest_codes(items, count, codes, trimmed(as_text(cells)))
 
 
-def commonest_codes(items: np.ndarray, count: int, codes: np.ndarray, text: pa.Array) -> tuple[pa.Array, float]:
-    """`commonest_values` of a column that is held as places in its distinct `text`."""
+def commonest_codes(
+    items: np.ndarray, count: int, codes: np.ndarray, text: pa.Array, rows_each: np.ndarray | None = None
+) -> tuple[pa.Array, float]:
+    """`commonest_values` of a column that is held as places in its `text`. An entry may stand for several rows."""
     ranks, values = pd.factorize(pd.array(text, dtype="str"), sort=True)
     filled = (items >= 0) & (ranks[codes] >= 0)
-    keys, counts = np.unique(items[filled].astype(np.int64) * len(text) + ranks[codes[filled]], return_counts=True)
+    entries = items[filled].astype(np.int64) * len(text) + ranks[codes[filled]]
+    keys, counts = np.unique(entries, return_counts=True)
+    if rows_each is not None:
+        counts = np.bincount(keys.searchsorted(entries), rows_each[filled], len(keys))
     order = np.lexsort((-counts, keys // len(text)))
     owners, firsts = np.unique(keys[order] // len(text), return_index=True)
     rows = np.full(count, -1)

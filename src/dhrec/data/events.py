@@ -67,6 +67,14 @@ class Events:
         items = np.asarray(items, np.int32)[order]
         return cls(_pointers(rows, shape[0]), items, shape[1], vocabulary=vocabulary, **ordered)
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Events"]) -> "Events":
+        """The rows of each part, one part after another. The parts have the same columns."""
+        lengths = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)])
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        items = np.concatenate([part.items for part in parts])
+        return cls(lengths.cumsum(), items, parts[0].n_items, vocabulary=parts[0].vocabulary, **columns)
+
     def __len__(self) -> int:
         return len(self.items)
 

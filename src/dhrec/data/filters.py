@@ -27,9 +27,9 @@ class RowFilter:
             self.dropped[reason] = count
             self.kept &= ~rows
 
-    @property
-    def reasons(self) -> str:
-        return ", ".join(f"{reason} ({count:,})" for reason, count in self.dropped.items())
+
+def counted_reasons(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
 
 
 def event_kinds(column: pa.ChunkedArray) -> tuple[np.ndarray, tuple[str, ...]]:

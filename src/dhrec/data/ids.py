@@ -162,6 +162,10 @@ class Ids:
             found[place] = self.position(other.strings[place])
         return found
 
+    def holds(self, text: pa.Array) -> np.ndarray:
+        """A mask of the texts that are among these IDs, exactly."""
+        return pc.is_in(text, self.text).to_numpy(zero_copy_only=False)
+
     def subset(self, kept: np.ndarray) -> "Ids":
         return Ids(self.text.filter(kept), self.dtype, self.exact)
 

@@ -12,25 +12,16 @@ from scipy.sparse import csr_array
 
 from dhrec.core.errors import DataError
 from dhrec.data.catalogue import Catalogue, commonest_codes
-from dhrec.data.checks import possible_fees
 from dhrec.data.ids import Ids
 from dhrec.data.options import ReadOptions
 from dhrec.data.orders import order_key as order_key
-from dhrec.data.values import SECONDS_PER_DAY, iso_text
+from dhrec.data.summary import fee_titles, matrix_summary, time_summary
+from dhrec.data.values import SECONDS_PER_DAY
 
-HEAD_SHARE = 0.2
-MOST_FEES = 50
 # Very old events keep a trace of weight, since a weight of 0 would be no edge.
 LEAST_WEIGHT = 1e-6
 # The optional fields of Interactions that hold one entry for each event.
 EVENT_FIELDS = ("times", "weights", "positions", "kinds", "orders", "amounts", "title_codes")
-
-
-def head_items(degrees: np.ndarray) -> np.ndarray:
-    """A mask of the 20% of items with the most users, ties by ID."""
-    head = np.zeros(len(degrees), bool)
-    head[np.argsort(-degrees, kind="stable")[: int(len(degrees) * HEAD_SHARE + 1e-9)]] = True
-    return head
 
 
 def decay(age_seconds: Any, half_life: float) -> Any:
@@ -245,40 +236,19 @@ class Interactions:
         """What was read, what was dropped and why, and how long the tail is."""
         matrix, source = self.pairs.matrix, self.provenance
         first_time = None if self.times is None or self.last_time is None else float(np.nanmin(self.times))
-        return matrix_summary(matrix) | {
+        items = self.item_ids if self.guests is None else self.item_ids.joined(self.guests.item_ids)
+        counts = {
             "rows": source.rows,
             "events": len(self.users),
             "repeats": len(self.users) - matrix.nnz,
             "guest_orders": 0 if self.guests is None else self.guests.n_users,
             "guest_events": 0 if self.guests is None else len(self.guests.users),
-            "possible_fees": self._possible_fees(),
+            "possible_fees": fee_titles(items, self.titles),
             "columns": source.columns,
             "dropped": source.dropped,
             "notes": source.notes,
-            "first_event_time": None if first_time is None else iso_text(first_time),
-            "last_event_time": None if self.last_time is None else iso_text(self.last_time),
         }
-
-    def _possible_fees(self) -> dict[str, str | None]:
-        """The titles, by ID, of the items that look like postage, a charge or a discount."""
-        ids = self.item_ids if self.guests is None else self.item_ids.joined(self.guests.item_ids)
-        titles = None if self.titles is None else self.titles.column_for("title", ids)
-        fees = np.flatnonzero(possible_fees(ids, titles))[:MOST_FEES]
-        return {ids.text[place].as_py(): None if titles is None else titles[place].as_py() for place in fees}
-
-
-def matrix_summary(matrix: csr_array) -> dict[str, Any]:
-    user_degrees, item_degrees = (np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=matrix.shape[1]))
-    return {
-        "users": matrix.shape[0],
-        "items": matrix.shape[1],
-        "interactions": int(matrix.nnz),
-        "median_items_per_user": float(np.median(user_degrees)),
-        "median_users_per_item": float(np.median(item_degrees)),
-        "users_with_one_item": int((user_degrees == 1).sum()),
-        "items_with_one_user": int((item_degrees == 1).sum()),
-        "head_share": float(item_degrees[head_items(item_degrees)].sum() / matrix.nnz),
-    }
+        return matrix_summary(matrix) | counts | time_summary(first_time, self.last_time)
 
 
 def _renumbered(ids: Ids, positions: np.ndarray) -> tuple[Ids, np.ndarray]:

@@ -11,7 +11,15 @@ from dhrec.core.messages import note, warn
 from dhrec.data.attributes import AGREEMENT
 from dhrec.data.checks import check_items, warn_of_guest_ids
 from dhrec.data.columns import LINE_TOTAL, Request, plain
-from dhrec.data.filters import RowFilter, event_kinds, filter_kinds, filter_numbers, filter_times, outside_core
+from dhrec.data.filters import (
+    RowFilter,
+    counted_reasons,
+    event_kinds,
+    filter_kinds,
+    filter_numbers,
+    filter_times,
+    outside_core,
+)
 from dhrec.data.ids import as_text, distinct_cells, encode_ids, trimmed
 from dhrec.data.interactions import Interactions, Provenance
 from dhrec.data.options import LASTING, ReadOptions
@@ -54,33 +62,40 @@ def read_to_split(data: Any, options: dict[str, Any]) -> Interactions:
     return _read(data, Request(ReadOptions.parse(options), to_split=True))
 
 
+def _read_log(data: Any, request: Request, lasting: ReadOptions) -> Interactions:
+    name = describe(data)
+    table = joined(read_parts(data, request, lambda source: take(source, request)), name)
+    log = LogReader(name, table, request, lasting).read()
+    guests = (0, 0) if log.guests is None else (len(log.guests.users), log.guests.n_users)
+    report_reading(name, (log.n_users, log.n_items, len(log)), guests, log.provenance, table.advice)
+    return log
+
+
 def _read(data: Any, request: Request) -> Interactions:
     split_file = SplitFile.beside(data)
     if split_file is None:
-        return _LogReader(data, request, request.options).read()
-    log = _LogReader(data, split_file.request(request), split_file.lasting(request.options)).read()
+        return _read_log(data, request, request.options)
+    log = _read_log(data, split_file.request(request), split_file.lasting(request.options))
     if split_file.rejected is None:
         return log
-    rejected = _LogReader(split_file.rejected, Request(ReadOptions(exact_ids=log.item_ids.exact)), ReadOptions())
-    return replace(log, rejected=rejected.read())
+    rejected = _read_log(split_file.rejected, Request(ReadOptions(exact_ids=log.item_ids.exact)), ReadOptions())
+    return replace(log, rejected=rejected)
 
 
-class _LogReader:
+class LogReader:
     """One read of a log. Each step fills `fields`, which have an entry for every row, or drops rows.
 
     `lasting` is how the log counts as read, which for a file that `split` wrote is how its source was.
     """
 
-    def __init__(self, data: Any, request: Request, lasting: ReadOptions) -> None:
-        self.name, self.request, self.options = describe(data), request, request.options
-        self.table: Table = joined(read_parts(data, request, lambda source: take(source, request)), self.name)
+    def __init__(self, name: str, table: Table, request: Request, lasting: ReadOptions) -> None:
+        self.name, self.table, self.request, self.options = name, table, request, request.options
         self.rows = RowFilter(len(self.table.columns["item"]))
         self.fields: dict[str, Any] = {}
         if "weight" in self.table.names and lasting is request.options and lasting.weight_col is None:
             lasting = lasting.changed(weight_col=self.table.names["weight"])
         # A query is for this source alone, and may hold what a model file should not.
         lasting = lasting.changed(query=None, table=None)
-        table = self.table
         self.provenance = Provenance(
             lasting, len(self.rows.kept), table.names, self.rows.dropped, table.notes, table.no_times
         )
@@ -100,9 +115,7 @@ class _LogReader:
             self._check_not_empty()
             self._read_positions()
             self._read_amounts()
-        log = self._assemble()
-        self._report(log)
-        return log
+        return self._assemble()
 
     def _is_named(self, role: str) -> bool:
         return self.options.column(role) is not None or self.request.earlier.column(role) is not None
@@ -210,7 +223,7 @@ class _LogReader:
         if (rows.kept & (self.users >= 0)).any() or (self.request.later and (rows.kept | rows.rejected).any()):
             return
         if not rows.kept.any():
-            raise EmptyLogError(f"The log is empty, as every row was dropped: {rows.reasons}.{advice}")
+            raise EmptyLogError(f"The log is empty, as every row was dropped: {counted_reasons(rows.dropped)}.{advice}")
         raise EmptyLogError(
             "The log is empty of users, as every row is a guest's. "
             f"To learn from each order as from a user, pass --user-col {self.table.names['order']!r}.{advice}"
@@ -269,17 +282,21 @@ class _LogReader:
             self.table.names.pop("title", None)
         return log
 
-    def _report(self, log: Interactions) -> None:
-        note(f"Read {self.name}: {log.n_users:,} users, {log.n_items:,} items, {len(log):,} pairs.")
-        note("Columns: " + ", ".join(f"{role} = {name}" for role, name in self.table.names.items()) + ".")
-        if log.guests is not None:
-            note(f"Guests: {len(log.guests.users):,} rows with no user, in {log.guests.n_users:,} orders.")
-        for text in self.table.notes:
-            note(text)
-        if self.rows.dropped:
-            warn(f"Dropped rows of {self.name}: {self.rows.reasons}.")
-        for text in self.table.advice:
-            warn(text)
+
+def report_reading(
+    name: str, sizes: tuple[int, int, int], guests: tuple[int, int], source: Provenance, advice: list[str]
+) -> None:
+    """`sizes` counts users, items and pairs, and `guests` their rows and orders."""
+    note("Read {}: {:,} users, {:,} items, {:,} pairs.".format(name, *sizes))
+    note("Columns: " + ", ".join(f"{role} = {header}" for role, header in source.columns.items()) + ".")
+    if any(guests):
+        note("Guests: {:,} rows with no user, in {:,} orders.".format(*guests))
+    for text in source.notes:
+        note(text)
+    if source.dropped:
+        warn(f"Dropped rows of {name}: {counted_reasons(source.dropped)}.")
+    for text in advice:
+        warn(text)
 
 
 def _orders_each_user(positions: np.ndarray, users: np.ndarray, times: np.ndarray | None) -> bool:

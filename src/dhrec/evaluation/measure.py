@@ -11,10 +11,10 @@ from dhrec.core.limits import MAX_K, check_whole
 from dhrec.core.messages import note
 from dhrec.core.parallel import spans, thread_pool
 from dhrec.data.ids import id_list
-from dhrec.data.interactions import head_items
 from dhrec.data.options import ReadOptions
 from dhrec.data.reading import read_like
 from dhrec.data.splitting import places_from_end
+from dhrec.data.summary import head_items
 from dhrec.engine import metrics
 from dhrec.engine.lists import block_rows, rank
 from dhrec.engine.metrics import Truth

@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from dhrec.core.errors import FitError
 from dhrec.core.parallel import Pool, spans
 from dhrec.graphs.lists import Neighbours
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import compact, dense_product, inverse_power, scaled, transposed
 from dhrec.kernels.selection import largest_by_row
 
@@ -38,13 +39,30 @@ class Ridge:
     item_power: float
     user_power: float
 
-    def design(self, matrix: csr_array) -> tuple[csr_array, np.ndarray]:
-        counts = inverse_power(matrix.sum(axis=1), self.user_power)
-        design = scaled(matrix, np.sqrt(counts))
-        mass = np.bincount(design.indices, design.data.astype(np.float64) ** 2, matrix.shape[1])
+    def design(self, matrix: ShardedMatrix) -> tuple[ShardedMatrix, np.ndarray, np.ndarray]:
+        """The design matrix, and each item's penalty and mass."""
+        design = matrix.shards.mapped(_weighed_rows, self.user_power)
+        mass = design.summed(_column_squares)
         typical = mass[mass > 0].mean()
-        relative = np.where(mass > 0, mass / typical, 1)
-        return design, (self.penalty * typical * relative**self.item_power).astype(np.float32)
+        penalty = self.penalty * typical * np.where(mass > 0, mass / typical, 1) ** self.item_power
+        return ShardedMatrix(design), penalty.astype(np.float32), mass.astype(np.float32)
+
+
+def _weighed_rows(matrix: csr_array, power: float) -> csr_array:
+    return scaled(matrix, np.sqrt(inverse_power(matrix.sum(axis=1), power)))
+
+
+def _column_squares(matrix: csr_array) -> np.ndarray:
+    return np.bincount(matrix.indices, matrix.data.astype(np.float64) ** 2, matrix.shape[1])
+
+
+def _gram(design: csr_array) -> np.ndarray:
+    return dense_product(transposed(design), design)
+
+
+def _gram_of_some(by_item: csr_array, members: np.ndarray) -> np.ndarray:
+    some = compact(by_item[members])
+    return dense_product(some, transposed(some))
 
 
 def _require_regular(shares: np.ndarray) -> None:
@@ -56,8 +74,8 @@ def _require_regular(shares: np.ndarray) -> None:
         )
 
 
-def penalised_factor(design: csr_array, penalty: np.ndarray) -> tuple[np.ndarray, bool]:
-    gram = dense_product(transposed(design), design)
+def penalised_factor(gram: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, bool]:
+    gram = np.require(gram, requirements="W")
     gram[np.diag_indices_from(gram)] += penalty
     diagonal = gram.diagonal().copy()
     factor, failed_at = get_lapack_funcs("potrf", (gram,))(gram.T, lower=True, overwrite_a=True, clean=False)
@@ -76,7 +94,8 @@ def _dual_rows(design: csr_array, penalty: np.ndarray) -> Callable[[np.ndarray, 
     """A function that gives P[items, columns], from a matrix as large as the users. `columns` holds `items`."""
     _require_regular(np.sign(penalty))
     # Woodbury: P = L^-1 - H^T H, with H = chol(Id + X L^-1 X^T)^-1 X L^-1.
-    dual, _ = penalised_factor(transposed(scaled(design, None, penalty**-0.5)), np.ones(design.shape[0], np.float32))
+    gram = _gram(transposed(scaled(design, None, penalty**-0.5)))
+    dual, _ = penalised_factor(gram, np.ones(design.shape[0], np.float32))
     half = solve_triangular(
         dual, scaled(design, None, 1 / penalty).toarray(order="F"), lower=True, overwrite_b=True, check_finite=False
     )
@@ -91,13 +110,13 @@ def _dual_rows(design: csr_array, penalty: np.ndarray) -> Callable[[np.ndarray, 
     return rows
 
 
-def exact_rows(design: csr_array, penalty: np.ndarray) -> Callable[[slice], Rows]:
+def exact_rows(design: ShardedMatrix, penalty: np.ndarray) -> Callable[[slice], Rows]:
     """A function that gives any stretch of P's rows, from whichever side of the log is smaller."""
     everything = np.arange(design.shape[1])
     if design.shape[1] <= design.shape[0]:
-        factor = penalised_factor(design, penalty)
+        factor = penalised_factor(design.shards.summed(_gram), penalty)
         return lambda span: (everything[span], everything, inverse_rows(factor, everything[span]))
-    rows = _dual_rows(design, penalty)
+    rows = _dual_rows(design.whole(), penalty)
     return lambda span: rows(everything[span], everything)
 
 
@@ -128,15 +147,17 @@ def neighbourhoods(pool: Pool, walks: csr_array, directions: np.ndarray, size: i
     return pool.map(surround, list(_halves(directions, np.arange(len(directions)), core)))
 
 
-def ridge_graph(pool: Pool, matrix: csr_array, ridge: Ridge, k: int, blocks: list[Block] | None = None) -> Neighbours:
+def ridge_graph(
+    pool: Pool, matrix: ShardedMatrix, ridge: Ridge, k: int, blocks: list[Block] | None = None
+) -> Neighbours:
     """Each source item's k weights of the largest size. Exact unless `blocks` are given."""
-    design, penalty = ridge.design(matrix)
+    design, penalty, mass = ridge.design(matrix)
     count = matrix.shape[1]
     k = min(k, count)
     neighbours, weights = np.full((count, k), -1, np.int32), np.zeros((count, k), np.float32)
     diagonal = np.ones(count, np.float32)
     # Choosing needs P's diagonal before it is known. This is its value for an item with no neighbour.
-    guess = penalty + np.bincount(design.indices, design.data**2, count).astype(np.float32)
+    guess = penalty + mass
 
     def keep(rows: Rows) -> None:
         items, columns, values = rows
@@ -154,14 +175,14 @@ def ridge_graph(pool: Pool, matrix: csr_array, ridge: Ridge, k: int, blocks: lis
         solve = exact_rows(design, penalty)
         pool.map(lambda span: keep(solve(span)), spans(count, ROWS_PER_TASK))
     elif matrix.shape[0] <= FEW_USERS:
-        rows = _dual_rows(design, penalty)
+        rows = _dual_rows(design.whole(), penalty)
         pool.map(lambda block: keep(rows(*block)), blocks)
     else:
-        by_item = transposed(design)
+        by_item = design.shards.mapped(transposed)
 
         def solve_block(block: Block) -> None:
             items, members = block
-            factor = penalised_factor(compact(by_item[members].T), penalty[members])
+            factor = penalised_factor(by_item.summed(_gram_of_some, members), penalty[members])
             keep((items, members, inverse_rows(factor, members.searchsorted(items))))
 
         pool.map(solve_block, blocks)

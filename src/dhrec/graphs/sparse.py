@@ -47,6 +47,10 @@ def column_degrees(matrix: csr_array) -> np.ndarray:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
+def column_totals(matrix: csr_array) -> np.ndarray:
+    return np.bincount(matrix.indices, matrix.data, matrix.shape[1])
+
+
 def inverse_power(totals: np.ndarray, exponent: float = 1.0) -> np.ndarray:
     """totals ** -exponent, and 0 for a node with no edge."""
     totals = np.asarray(totals, np.float64)

@@ -1,12 +1,16 @@
 """Smooth vectors on the interaction graph, by subspace iteration."""
 
+from operator import attrgetter
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
+from dhrec.core.sharded import Sharded
 from dhrec.graphs.propagator import Propagator
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import inverse_power, transposed
-from dhrec.kernels.compile import as_table
+from dhrec.kernels.compile import as_table, zero_table
 
 # Directions this much weaker than the strongest are rounding noise: the graph has a lower rank.
 RANK_TOLERANCE = 1e-6
@@ -15,23 +19,45 @@ RANK_TOLERANCE = 1e-6
 def _whitened(table: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh((table.T @ table).astype(np.float64))
     scale = inverse_power(np.where(values > RANK_TOLERANCE * values[-1], values, 0), 0.5)
-    return table @ ((vectors * scale) @ vectors.T).astype(np.float32)
+    return as_table(table @ ((vectors * scale) @ vectors.T).astype(np.float32))
+
+
+def _set_length(table: np.ndarray, length: float) -> None:
+    table *= inverse_power(np.einsum("ij,ij->i", table, table), 0.5)[:, None]
+    table *= length
+
+
+class _Users:
+    """One shard's users: their edges in both directions, and their rows."""
+
+    def __init__(self, matrix: csr_array, pool: Pool, item_scale: np.ndarray, dim: int) -> None:
+        scale = inverse_power(matrix.sum(axis=1), 0.5)
+        self.to_users = Propagator(matrix, scale, item_scale)
+        self.to_items = Propagator(transposed(matrix), item_scale, scale)
+        self.pool, self.dim, self.rows = pool, dim, zero_table(matrix.shape[0], dim)
+
+    def sweep(self, items: np.ndarray) -> np.ndarray:
+        return self.to_items(self.pool, self.to_users(self.pool, items, self.rows))
+
+    def place(self, items: np.ndarray, rng: np.random.Generator | None, length: float) -> None:
+        """Among their items, or with a generator at random."""
+        if rng is None:
+            self.to_users(self.pool, items, self.rows)
+        else:
+            self.rows[:, : self.dim] = rng.standard_normal((len(self.rows), self.dim), np.float32)
+        _set_length(self.rows, length)
 
 
 def smooth_directions(
-    pool: Pool, matrix: csr_array, dim: int, rounds: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Unit rows for users and items, near the top singular space of Du^-1/2 R Di^-1/2."""
-    by_item = transposed(matrix)
-    user_scale, item_scale = (inverse_power(side.sum(axis=1), 0.5) for side in (matrix, by_item))
-    to_users, to_items = (Propagator(matrix, user_scale, item_scale), Propagator(by_item, item_scale, user_scale))
+    pool: Pool, matrix: ShardedMatrix, dim: int, rounds: int, rng: np.random.Generator, length: float = 1.0
+) -> tuple[Sharded[np.ndarray], np.ndarray]:
+    """Rows of one length for users and items, near the top singular space of Du^-1/2 R Di^-1/2."""
+    users = matrix.shards.mapped(_Users, pool, inverse_power(matrix.column_totals, 0.5), dim)
     items = as_table(rng.standard_normal((matrix.shape[1], dim), np.float32))
-    users = to_users(pool, items) if rounds else as_table(rng.standard_normal((matrix.shape[0], dim), np.float32))
     for round_ in range(rounds):
-        to_items(pool, users, items)
+        items = users.summed(_Users.sweep, items)
         if round_ % 2 or round_ == rounds - 1:
-            items[:] = _whitened(items)
-        to_users(pool, items, users)
-    for table in (users, items):
-        table *= inverse_power(np.einsum("ij,ij->i", table, table), 0.5)[:, None]
-    return users, items
+            items = _whitened(items)
+    users.each(_Users.place, items, None if rounds else users.beside(rng.spawn(len(users))), length)
+    _set_length(items, length)
+    return users.mapped(attrgetter("rows")), items

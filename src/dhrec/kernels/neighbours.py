@@ -32,7 +32,7 @@ def heaviest_neighbours(
     A target's weight is the sum of out_weight * back_weight over the walks to it. With heat > 0 it
     is the logarithm of the paper's weight (5-7), given walks that each weigh 1 / degree of the middle.
     A middle node passes on at most fan_out of its edges, a different stretch for each source: if
-    there are `centres`, the stretch around the back edge that each out edge names.
+    there are `centres`, the stretch around the place that each out edge names in the middle's row.
     """
     sums = np.zeros(len(out_ptr) - 1, np.float32)
     walks = np.zeros(len(sums), np.int32)
@@ -42,7 +42,8 @@ def heaviest_neighbours(
         for edge in range(out_ptr[source], out_ptr[source + 1]):
             first, end = np.intp(back_ptr[middles[edge]]), np.intp(back_ptr[middles[edge] + 1])
             if len(centres):
-                first, end = (max(first, centres[edge] - fan_out // 2), min(end, centres[edge] + fan_out // 2 + 1))
+                centre = first + centres[edge]
+                first, end = max(first, centre - fan_out // 2), min(end, centre + fan_out // 2 + 1)
             elif end - first > fan_out:
                 first += source * 2654435761 % (end - first - fan_out + 1)
                 end = first + fan_out

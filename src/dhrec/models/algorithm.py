@@ -49,6 +49,10 @@ class Algorithm(Generic[Config]):
     def label(self) -> str:
         return self.name if self.preset in (None, "default") else f"{self.name}:{self.preset}"
 
+    def header(self, version: str) -> dict[str, Any]:
+        """What a model file says of its model before all else."""
+        return {"model": self.name, "preset": self.preset, "version": version, "config": self.config.model_dump()}
+
     def learn(self, problem: Problem, run: Run) -> Learned:
         raise NotImplementedError
 

@@ -17,6 +17,7 @@ from dhrec.data.ids import Ids
 from dhrec.models import changes, fitting, queries, reasons
 from dhrec.models.algorithm import Algorithm, Config, Fitted
 from dhrec.models.answers import Rules, checked_rules, frame_of
+from dhrec.models.sharded.driver import fitted_from_parts
 
 SHOWN_FACTS = ("debias", "rules", "reading", "data", "catalogue", "training")
 
@@ -66,7 +67,9 @@ class Recommender(Generic[Config]):
         same `checkpoint` folder resumes. `max_seconds` bounds the time spent in epochs.
         """
         where = fitting.Placement(threads, device, ray, checkpoint, max_seconds, progress)
-        self._state = fitting.fit(self._algorithm, data, valid, items, where)
+        self._algorithm.check_placement(device, ray)
+        from_parts = fitted_from_parts(self._algorithm, data, valid, items, where)
+        self._state = from_parts or fitting.fit(self._algorithm, data, valid, items, where)
         return self
 
     def recommend(self, users: Any, k: int = 10, *, recent: Any = None, **rules: Unpack[Rules]) -> pd.DataFrame:
@@ -181,16 +184,13 @@ class Recommender(Generic[Config]):
         fitted = fitted_of(self)
         snapshot, facts = fitted.snapshot, copy.deepcopy(fitted.snapshot.stored()[0])
         version = {"format_version": snapshot.format_version, "model_version": fitted.checksum and fitted.checksum[:16]}
-        shown = self._header(snapshot.version) | {key: facts[key] for key in SHOWN_FACTS}
+        shown = self._algorithm.header(snapshot.version) | {key: facts[key] for key in SHOWN_FACTS}
         return shown | version | {"last_event_time": facts["data"]["last_event_time"]}
-
-    def _header(self, version: str) -> dict[str, Any]:
-        return {"model": self.name, "preset": self.preset, "version": version, "config": self.config.model_dump()}
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically."""
         facts, arrays = fitted_of(self).snapshot.stored()
-        write_container(path, self._header(__version__) | facts, arrays)
+        write_container(path, self._algorithm.header(__version__) | facts, arrays)
 
 
 def _frame_with_unknown(columns: queries.Columns, unknown: list[str]) -> pd.DataFrame:

@@ -56,6 +56,7 @@ def refit(fitted: Fitted, data: Any, where: Placement) -> Fitted:
     # Only an item that the user's catalogue gave, or that has an event, is on offer.
     if catalogue is not None:
         catalogue = catalogue.subset(snapshot.items.positions_of(catalogue.ids) >= 0)
+    fitted.algorithm.require_extras()
     fresh = fit(fitted.algorithm, log_of(snapshot), None, catalogue, where)
     fresh = fresh.changed(replace(fresh.snapshot, debias=old.debias, stored_rules=old.stored_rules))
     return fresh.with_index() if fitted.indexed else fresh

@@ -1,6 +1,7 @@
 """Between a log as it was read, with its own IDs, and a model's events, in the model's numbering."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,29 +9,50 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from dhrec.core.messages import warn
+from dhrec.core.sharded import Sharded
 from dhrec.data.events import COLUMNS, UNKNOWN, Events, Kinds
 from dhrec.data.ids import TEXT, Ids
-from dhrec.data.interactions import Interactions, Provenance, matrix_summary
+from dhrec.data.interactions import Interactions, Provenance
+from dhrec.data.summary import matrix_summary
 from dhrec.data.values import iso_text, wild_times
 from dhrec.graphs.sparse import binary, column_degrees, compact, edge_rows
 from dhrec.models.snapshot import Snapshot
 from dhrec.signals.histories import Histories, Weighing
 
 
-def _usable(values: np.ndarray | None) -> bool:
+def _spread(log: Interactions, name: str) -> tuple[float, float, float]:
+    """Of times or positions: how many more are known than missing, the least, and the greatest."""
+    values = getattr(log, name)
+    if values is None:
+        return 0, np.inf, -np.inf
+    return (
+        len(values) - 2 * np.isnan(values).sum(),
+        np.nanmin(values, initial=np.inf),
+        np.nanmax(values, initial=-np.inf),
+    )
+
+
+def _usable(logs: Sharded[Interactions], name: str) -> bool:
     """Times or positions give an order unless most are missing, or all are equal."""
-    return values is not None and bool(np.isnan(values).mean() <= 0.5 and np.nanmin(values) < np.nanmax(values))
+    margins, least, greatest = zip(*logs.each(_spread, name), strict=True)
+    return bool(sum(margins) >= 0 and min(least) < max(greatest))
 
 
-def _kinds_of(log: Interactions) -> Kinds:
-    if log.kinds is None:
-        return Kinds()
-    names = [
-        log.kind_names[code]
-        for code in np.argsort(-np.bincount(log.kinds, minlength=len(log.kind_names)), kind="stable")
-    ]
-    target = log.provenance.options.target or ()
-    return Kinds(tuple(target), len(target)).including(names)
+def _kind_counts(log: Interactions) -> Counter[str]:
+    counts = [] if log.kinds is None else np.bincount(log.kinds, minlength=len(log.kind_names)).tolist()
+    return Counter(dict(zip(log.kind_names, counts, strict=False)))
+
+
+def _kinds_of(logs: Sharded[Interactions], target: tuple[str, ...]) -> Kinds:
+    counts: Counter[str] = Counter()
+    for own in logs.each(_kind_counts):
+        counts.update(own)
+    return Kinds(target, len(target)).including(sorted(counts, key=lambda name: (-counts[name], name)))
+
+
+def _plain_columns(log: Interactions) -> tuple[dict[str, bool], tuple[str, ...]]:
+    present = {"orders": log.orders is not None, "kinds": log.kinds is not None, "values": log.weights is not None}
+    return present, tuple(log.provenance.options.target or ())
 
 
 def _column(log: Interactions, name: str, vocabulary: Kinds) -> np.ndarray:
@@ -43,32 +65,47 @@ def _column(log: Interactions, name: str, vocabulary: Kinds) -> np.ndarray:
     return np.where(np.isnan(values), fill, values) if name in ("times", "positions") else values
 
 
-def events_of(log: Interactions, users: Ids, items: Ids, like: Events | None = None, guests: bool = True) -> Events:
-    """The log's events, with a row for each of `users` and then for each guest's order. Unknown IDs are left out.
+@dataclass(frozen=True)
+class Form:
+    """The optional columns that a model's events have, and its kinds. `typical` stands in for a missing value."""
 
-    With `like`, the result has that one's columns and kinds. A missing value is then its typical one.
-    """
+    columns: tuple[str, ...]
+    vocabulary: Kinds
+    typical: float = np.nan
+
+    def events_of(self, log: Interactions, users: Ids, items: Ids, guests: bool = True) -> Events:
+        """The log's events, with a row for each of `users`, then for each guest's order. Unknown IDs are left out."""
+        parts, count, names = [(log, users.positions_of(log.user_ids)[log.users])], len(users), set(self.columns)
+        if guests and log.guests is not None and log.guests.orders is not None:
+            orders, rows = np.unique(log.guests.orders, return_inverse=True)
+            parts.append((log.guests, count + rows))
+            count += len(orders)
+            names.add("orders")
+        rows = np.concatenate([rows for _, rows in parts])
+        found = np.concatenate([items.positions_of(part.item_ids)[part.items] for part, _ in parts])
+        kept, vocabulary = (rows >= 0) & (found >= 0), self.vocabulary
+        columns = {name: np.concatenate([_column(part, name, vocabulary) for part, _ in parts])[kept] for name in names}
+        if not np.isnan(self.typical):
+            columns["values"] = np.nan_to_num(columns["values"], nan=self.typical)
+        return Events.of(rows[kept], found[kept], (count, len(items)), vocabulary, **columns)
+
+
+def form_of(logs: Sharded[Interactions]) -> Form:
+    """The form for a log, whose shards were read alike."""
+    present, target = logs.at(0, _plain_columns)
+    present |= {name: _usable(logs, name) for name in ("times", "positions")}
+    return Form(
+        tuple(name for name in COLUMNS if present[name]), _kinds_of(logs, target) if present["kinds"] else Kinds()
+    )
+
+
+def events_of(log: Interactions, users: Ids, items: Ids, like: Events | None = None, guests: bool = True) -> Events:
+    """`Form.events_of` in the log's own form, or in that of other events."""
     if like is None:
-        vocabulary = _kinds_of(log)
-        present = {"times": _usable(log.times), "positions": _usable(log.positions), "orders": log.orders is not None}
-        present |= {"kinds": log.kinds is not None, "values": log.weights is not None}
-        names = [name for name in COLUMNS if present[name]]
-    else:
-        vocabulary = like.vocabulary if like.kinds is None else like.vocabulary.including(log.kind_names)
-        names = list(like.columns)
-    parts, count = [(log, users.positions_of(log.user_ids)[log.users])], len(users)
-    if guests and log.guests is not None and log.guests.orders is not None:
-        orders, rows = np.unique(log.guests.orders, return_inverse=True)
-        parts.append((log.guests, count + rows))
-        count += len(orders)
-        names = list(dict.fromkeys([*names, "orders"]))
-    rows = np.concatenate([rows for _, rows in parts])
-    found = np.concatenate([items.positions_of(part.item_ids)[part.items] for part, _ in parts])
-    kept = (rows >= 0) & (found >= 0)
-    columns = {name: np.concatenate([_column(part, name, vocabulary) for part, _ in parts])[kept] for name in names}
-    if like is not None and like.values is not None:
-        columns["values"] = np.nan_to_num(columns["values"], nan=typical_value(like))
-    return Events.of(rows[kept], found[kept], (count, len(items)), vocabulary, **columns)
+        return form_of(Sharded(log)).events_of(log, users, items, guests)
+    vocabulary = like.vocabulary if like.kinds is None else like.vocabulary.including(log.kind_names)
+    form = Form(tuple(like.columns), vocabulary, np.nan if like.values is None else typical_value(like))
+    return form.events_of(log, users, items, guests)
 
 
 def typical_value(events: Events) -> float:
@@ -131,10 +168,10 @@ def _placed_in_order(new: Events, old: Events, some_were_wild: bool) -> Events:
     return new.where(~(missing & new.repeats_of(old, ["kinds"]))) if missing.any() else new
 
 
-def user_pairs(events: Events, n_users: int, half_life: float | None) -> tuple[csr_array, csr_array]:
+def user_pairs(events: Events, n_users: int, half_life: float | None, end: float | None) -> tuple[csr_array, csr_array]:
     """Users by items, with the weights that the reading options define: of all events, and of the target events."""
     events = events if events.shape[0] == n_users else events.take(np.arange(n_users))
-    histories = Histories.at(events, Weighing(half_life=half_life), events.last_time)
+    histories = Histories.at(events, Weighing(half_life=half_life), None if events.times is None else end)
     weighted = events.values is not None or half_life is not None
 
     def matrix(counted: np.ndarray) -> csr_array:
@@ -152,8 +189,8 @@ def user_pairs(events: Events, n_users: int, half_life: float | None) -> tuple[c
 
 def with_events(snapshot: Snapshot, users: Ids, items: Ids, events: Events) -> Snapshot:
     """The snapshot with these events, and all that follows from them but the learned arrays."""
-    everything, pairs = user_pairs(events, len(users), snapshot.reading.half_life)
     last = events.last_time if events.times is not None else snapshot.last_time
+    everything, pairs = user_pairs(events, len(users), snapshot.reading.half_life, last)
     data = snapshot.data | matrix_summary(everything[:, column_degrees(everything) > 0])
     count, guests = int(events.indptr[len(users)]), events.shape[0] - len(users)
     data |= {

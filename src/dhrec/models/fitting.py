@@ -77,8 +77,18 @@ def _problem_of(snapshot: Snapshot, valid: Interactions | None) -> Problem:
     return Problem(snapshot.seen, truth, events, held)
 
 
+def fitted_snapshot(
+    algorithm: Algorithm[Any], snapshot: Snapshot, problem: Problem, catalogue: Catalogue | None, run: Run
+) -> Snapshot:
+    try:
+        snapshot = algorithm.fit(snapshot, problem, catalogue, run)
+    except MemoryError as error:
+        raise FitError(f"Fitting {algorithm.label} ran out of memory: {error}. Lower `dim`.") from error
+    require_finite(snapshot.learned.arrays)
+    return snapshot
+
+
 def fit(algorithm: Algorithm[Any], data: Any, valid: Any, items: Any, where: Placement) -> Fitted:
-    algorithm.check_placement(where.device, where.ray)
     log = read_interactions(data)
     needed = algorithm.memory(log)
     require_memory(needed, f"Fitting {algorithm.label}", "Choose a smaller model or `dim`, or keep a --k-core.")
@@ -98,11 +108,7 @@ def fit(algorithm: Algorithm[Any], data: Any, valid: Any, items: Any, where: Pla
         checkpoints = Checkpoints(where.checkpoint, identity | algorithm.config.model_dump())
     with thread_pool(where.threads) as pool, nullcontext() if where.ray is None else connected(where.ray):
         run = Run(pool, where.device, where.ray, checkpoints, where.progress, where.max_seconds)
-        try:
-            snapshot = algorithm.fit(snapshot, problem, catalogue, run)
-        except MemoryError as error:
-            raise FitError(f"Fitting {algorithm.label} ran out of memory: {error}. Lower `dim`.") from error
-    require_finite({name: array for name, array in snapshot.learned.arrays.items() if array.dtype.kind == "f"})
+        snapshot = fitted_snapshot(algorithm, snapshot, problem, catalogue, run)
     for array in snapshot.learned.arrays.values():
         array.flags.writeable = False
     return Fitted.of(algorithm, snapshot)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from dhrec.core.container import FORMAT_VERSION, Contents
+from dhrec.core.sharded import Sharded
 from dhrec.core.version import __version__
 from dhrec.data.catalogue import Catalogue
 from dhrec.data.events import Events, Kinds
@@ -57,9 +58,16 @@ class Snapshot:
     # The release and the format of the file that it was read from.
     version: str = __version__
     format_version: int = FORMAT_VERSION
+    # While a cluster fits the model, the users and their events are a sample: every `stride`-th row of these shards.
+    shards: "Sharded[Snapshot] | None" = None
+    stride: int = 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def whole(self) -> "Sharded[Snapshot]":
+        return self.shards or Sharded(self)
 
     @cached_property
     def seen(self) -> csr_array:
@@ -76,12 +84,12 @@ class Snapshot:
 
     @cached_property
     def degrees(self) -> np.ndarray:
-        return column_degrees(self.pairs)
+        return self.whole.summed(_degrees)
 
     @property
     def event_counts(self) -> np.ndarray:
         """Each item's events of every kind. A model that keeps no events counts its pairs."""
-        return self.degrees if self.events is None else np.bincount(self.events.items, minlength=len(self.items))
+        return self.degrees if self.events is None else self.whole.summed(_event_counts)
 
     @cached_property
     def rules(self) -> ItemRules:
@@ -161,3 +169,12 @@ class Snapshot:
             facts["version"],
             contents.format_version,
         )
+
+
+def _degrees(snapshot: Snapshot) -> np.ndarray:
+    return column_degrees(snapshot.pairs)
+
+
+def _event_counts(snapshot: Snapshot) -> np.ndarray:
+    assert snapshot.events is not None
+    return np.bincount(snapshot.events.items, minlength=len(snapshot.items))

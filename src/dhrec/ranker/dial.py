@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhrec.core.parallel import Pool, spans
-from dhrec.data.interactions import head_items
+from dhrec.data.summary import head_items
 from dhrec.engine.lists import block_rows
 from dhrec.engine.metrics import Truth, recall
 from dhrec.engine.scores import Candidates

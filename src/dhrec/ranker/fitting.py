@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dhrec.core.messages import note
 from dhrec.data.events import Events
@@ -14,7 +13,8 @@ from dhrec.engine.contexts import Contexts, seen_in
 from dhrec.engine.lists import rank
 from dhrec.engine.metrics import Truth, ndcg
 from dhrec.engine.scores import Candidates
-from dhrec.graphs.sparse import binary, column_degrees, compact, inverse_power, row_degrees, scaled
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.graphs.sparse import binary, compact, inverse_power, row_degrees, scaled
 from dhrec.kernels.compile import as_table
 from dhrec.ranker.holdout import Cut, cuts_of, validation_cut
 from dhrec.ranker.rehearsal import Lessons, Rehearsal, fit_signals
@@ -57,12 +57,12 @@ def _validator(cut: Cut, config: LinearConfig, run: Run, least_users: int) -> Va
     truth = truth.sample(math.ceil(len(truth.users) * min(VALIDATION_LABELS / labels.nnz, 1)))
 
     def measure(arrays: Arrays) -> float:
-        scorer, shape = GeometryScorer(arrays, matrix, config), (len(truth.users), matrix.shape[1])
+        scorer = GeometryScorer(arrays, cut.before.whole_matrix.column_degrees, config)
         lists = rank(
             run.pool,
             scorer,
             lambda span: Contexts.of_users(matrix, truth.users[span]),
-            shape,
+            (len(truth.users), matrix.shape[1]),
             LIST_LENGTH,
             Candidates(),
         )
@@ -72,7 +72,7 @@ def _validator(cut: Cut, config: LinearConfig, run: Run, least_users: int) -> Va
 
 
 def continued(
-    matrix: csr_array, rows: Arrays, changed: float, config: LinearConfig, run: Run, stage: str, most_epochs: int
+    matrix: ShardedMatrix, rows: Arrays, changed: float, config: LinearConfig, run: Run, stage: str, most_epochs: int
 ) -> Arrays:
     """The geometry, trained on from `rows` after a `changed` share of the pairs came or went."""
     share = max(changed, 1e-6) / SHARE_PER_EPOCH
@@ -81,12 +81,12 @@ def continued(
     return train_geometry(matrix, brief, Schedule(1, warm=True), rows, run, stage)[0]
 
 
-def seeded_rows(rows: Arrays, matrix: csr_array, known: np.ndarray, config: LinearConfig) -> Arrays:
+def seeded_rows(rows: Arrays, matrix: ShardedMatrix, known: np.ndarray, config: LinearConfig) -> Arrays:
     """Rows in which each item that is not `known` from earlier training has a direction of its own.
 
     At 0, items whose few users say little about them would all lie near the origin, and so near each other.
     """
-    new = np.flatnonzero(~known & (column_degrees(matrix) > 0))
+    new = np.flatnonzero(~known & (matrix.column_degrees > 0))
     rng = np.random.default_rng([config.seed, 8])
     directions = rng.standard_normal((len(new), config.dim), np.float32)
     directions *= inverse_power(np.linalg.norm(directions, axis=1))[:, None] * np.float32(config.init_scale)
@@ -97,7 +97,7 @@ def seeded_rows(rows: Arrays, matrix: csr_array, known: np.ndarray, config: Line
 
 def _first_geometry(cut: Cut, config: LinearConfig, run: Run) -> tuple[Arrays, History]:
     """The geometry before the earliest cut, and the history of its steady stage."""
-    matrix, steady = cut.before.matrix, config.changed(epochs=max(round(config.epochs * STEADY_SHARE), 1))
+    matrix, steady = cut.before.whole_matrix, config.changed(epochs=max(round(config.epochs * STEADY_SHARE), 1))
     validator = _validator(cut, config, run, LEAST_VALIDATION_USERS)
     least_gain = LEAST_GAIN if matrix.nnz >= MANY_PAIRS else None
     rows, history = train_geometry(matrix, steady, Schedule(0), None, run, "holdout", validator, least_gain)
@@ -111,15 +111,16 @@ def _fit_with_cuts(log: Log, cuts: list[Cut], rehearsal: Rehearsal, config: Line
     geometry, holdout = _first_geometry(cuts[0], config, run)
     rehearsal.add(cuts[0], geometry)
     for number, (earlier, cut) in enumerate(pairwise(cuts), 2):
-        rows = seeded_rows(geometry, cut.before.matrix, column_degrees(earlier.before.matrix) > 0, config)
-        changed, most = 1 - earlier.before.matrix.nnz / cut.before.matrix.nnz, max(holdout.best_epoch // 2, 2)
-        geometry = continued(cut.before.matrix, rows, changed, config, run, f"holdout-{number}", most)
+        last, matrix = earlier.before.whole_matrix, cut.before.whole_matrix
+        rows = seeded_rows(geometry, matrix, last.column_degrees > 0, config)
+        changed, most = 1 - last.nnz / matrix.nnz, max(holdout.best_epoch // 2, 2)
+        geometry = continued(matrix, rows, changed, config, run, f"holdout-{number}", most)
         rehearsal.add(cut, geometry)
-    lessons, last = rehearsal.lessons(), cuts[-1].before.matrix
-    rows = seeded_rows(geometry, log.matrix, column_degrees(last) > 0, config)
-    epochs = max(math.ceil((1 - last.nnz / log.matrix.nnz) / SHARE_PER_EPOCH), LEAST_FINAL_EPOCHS)
+    lessons, last, matrix = rehearsal.lessons(), cuts[-1].before.whole_matrix, log.whole_matrix
+    rows = seeded_rows(geometry, matrix, last.column_degrees > 0, config)
+    epochs = max(math.ceil((1 - last.nnz / matrix.nnz) / SHARE_PER_EPOCH), LEAST_FINAL_EPOCHS)
     final = config.changed(epochs=min(epochs, config.epochs), lr=config.lr * RATE_SHARE, seed=(config.seed + 2) % 2**32)
-    geometry, history = train_geometry(log.matrix, final, Schedule(1, warm=True), rows, run, "training")
+    geometry, history = train_geometry(matrix, final, Schedule(1, warm=True), rows, run, "training")
     times = [cut.time for cut in cuts if cut.time is not None]
     chosen_on = "time" if times else "position" if log.events.ordered else "random"
     facts = history.facts() | {"chosen_on": chosen_on, "cuts": times, "holdout": holdout.facts()}
@@ -133,7 +134,8 @@ def fit(log: Log, valid: Events | None, vectors: ItemVectors | None, config: Lin
         note("The log is too small for a holdout, so it trains with fixed settings.")
     cut = None if valid is None else validation_cut(log, valid)
     validator = None if cut is None else _validator(cut, config, run, 1)
-    geometry, history = train_geometry(log.matrix, config, Schedule(FALLING_SHARE), None, run, "training", validator)
+    schedule = Schedule(FALLING_SHARE)
+    geometry, history = train_geometry(log.whole_matrix, config, schedule, None, run, "training", validator)
     if cut is None or not config.holdout:
         return Fit(fit_signals(Training(log, config, run, geometry)), Lessons(), history.facts() | {"chosen_on": None})
     rehearsal = Rehearsal(config, run, vectors)

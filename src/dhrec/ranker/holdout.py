@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dhrec.data.events import Events
+from dhrec.data.events import UNKNOWN, Events
 from dhrec.data.splitting import places_from_end
 from dhrec.data.values import SECONDS_PER_DAY
 from dhrec.signals.base import Log
@@ -39,10 +39,36 @@ def horizon_of(events: Events) -> float | None:
     return float(min(MONTH, (known.max() - known.min()) * HORIZON_SHARE))
 
 
-def _cut(log: Log, held: np.ndarray, time: float | None = None, until: np.ndarray | bool = True) -> Cut:
-    before = log.events.where(~held)
-    end = before.last_time if time is not None else log.end
-    return Cut(replace(log, events=before, end=end), log.events.where(held & until), time)
+def _last_time_before(log: Log, time: float) -> float:
+    assert log.events.times is not None
+    return float(log.events.times.max(where=log.events.times < time, initial=UNKNOWN))
+
+
+def _before(log: Log, time: float, end: float) -> Log:
+    assert log.events.times is not None
+    return replace(log, events=log.events.where(log.events.times < time), end=end)
+
+
+def _sampled(shard: Log, stride: int) -> np.ndarray:
+    return shard.events.rows % stride == 0
+
+
+def _sample_size(shard: Log, stride: int) -> int:
+    return int(np.count_nonzero(_sampled(shard, stride)))
+
+
+def _shard_without(shard: Log, stride: int, held: np.ndarray) -> Log:
+    kept = np.ones(len(shard.events), bool)
+    kept[_sampled(shard, stride)] = ~held
+    return replace(shard, events=shard.events.where(kept))
+
+
+def _without(log: Log, held: np.ndarray) -> Log:
+    """Without the events of a mask. On a cluster the mask is over the sample, so only its users lose any."""
+    if (shards := log.shards) is not None:
+        masks = np.split(held, np.cumsum(shards.each(_sample_size, log.stride))[:-1])
+        shards = shards.mapped(_shard_without, log.stride, shards.beside(masks))
+    return replace(log, events=log.events.where(~held), shards=shards)
 
 
 def _cuts_in_time(log: Log) -> list[Cut]:
@@ -70,7 +96,8 @@ def _cuts_in_time(log: Log) -> list[Cut]:
             or not (held & labels & (times < until)).any()
         ):
             break
-        cuts.append(_cut(log, held, time, times < until))
+        before = log.changed(_before, time, max(log.whole.each(_last_time_before, time)))
+        cuts.append(Cut(before, events.where(held & (times < until)), time))
         until, users = time, users + found
     return cuts[::-1]
 
@@ -90,7 +117,8 @@ def _cut_by_user(log: Log, rng: np.random.Generator) -> Cut:
     counts[rng.permutation(np.flatnonzero(counts))[MOST_HELD_USERS * (1 + in_order) :]] = 0
     held_units = np.zeros(int(units.max()) + 1, bool)
     held_units[chosen] = places_from_end(owners, chosen if in_order else rng.random(len(chosen))) < counts[owners]
-    return _cut(log, held_units[units] & eligible)
+    held = held_units[units] & eligible
+    return Cut(_without(log, held), events.where(held))
 
 
 def cuts_of(log: Log, seed: int) -> list[Cut]:

@@ -20,7 +20,7 @@ from dhrec.ranker.learning import learn_curves
 from dhrec.ranker.mix import choose_shares
 from dhrec.ranker.scorer import RankedScorer
 from dhrec.ranker.shortlists import Shortlists, shortlists_of
-from dhrec.signals.base import Scope, Training
+from dhrec.signals.base import Log, Scope, Training
 from dhrec.signals.content.vectors import ItemVectors
 from dhrec.signals.graph import Graph, item_graphs
 from dhrec.signals.histories import LATELY, RECENT, WHOLE
@@ -53,6 +53,14 @@ def fit_signals(training: Training, skipped: tuple[type, ...] = ()) -> Arrays:
     return arrays
 
 
+def _event_counts(log: Log) -> np.ndarray:
+    return np.bincount(log.events.items, minlength=log.events.n_items)
+
+
+def _without_items(log: Log, hidden: np.ndarray) -> Log:
+    return replace(log, events=log.events.where(~hidden[log.events.items]))
+
+
 class Rehearsal:
     """Takes the cuts one at a time, so that only their shortlists are kept."""
 
@@ -66,7 +74,7 @@ class Rehearsal:
 
     def _scorer(self, cut: Cut, arrays: Arrays, hidden: np.ndarray) -> RankedScorer:
         """An item with no event before the cut is new if it is taken after it, and else was not on offer yet."""
-        counts = np.bincount(cut.before.events.items, minlength=len(hidden))
+        counts = cut.before.whole.summed(_event_counts)
         offered = hidden | (counts > 0) | (np.bincount(cut.after.items, minlength=len(hidden)) > 0)
         stand_ins, new = stand_ins_of(self.run.pool, self.vectors, np.arange(len(counts)), counts)
         signals = Signals(Scope(cut.before, self.config, arrays, stand_ins, self.vectors, new))
@@ -83,7 +91,7 @@ class Rehearsal:
         hidden[events.items[0]] = False
         if not hidden.any():
             return cut, hidden
-        return replace(cut, before=replace(cut.before, events=events.where(~hidden[events.items]))), hidden
+        return replace(cut, before=cut.before.changed(_without_items, hidden)), hidden
 
     def _gather(self, key: str, scorer: RankedScorer, examples: list[Examples]) -> None:
         for each in examples:

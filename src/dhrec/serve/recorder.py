@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from dhrec.data.interactions import head_items
+from dhrec.data.summary import head_items
 from dhrec.models.base import Recommender, fitted_of
 from dhrec.serve.kinds import is_purchase, target_kinds
 from dhrec.serve.live import Live

@@ -1,15 +1,18 @@
 """The protocol of a signal, and what it is given."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from operator import attrgetter
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from dhrec.core.sharded import Sharded
 from dhrec.data.events import Events
 from dhrec.engine.contexts import Task
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import transposed
 from dhrec.signals.content.vectors import ItemVectors
 from dhrec.signals.features import Feature
@@ -20,12 +23,26 @@ from dhrec.training.loop import Arrays, Run
 
 @dataclass(frozen=True)
 class Log:
-    """A model's events: the rows of `n_users` users, then one for each guest's order. `end` is the time it ends."""
+    """A model's events: the rows of `n_users` users, then one for each guest's order. `end` is the time it ends.
+
+    A log on a cluster has `shards`, and `events` is then a sample: every `stride`-th row of each shard. So whatever
+    describes the items must come from `whole`.
+    """
 
     events: Events
     n_users: int
     weighing: Weighing
     end: float | None
+    shards: "Sharded[Log] | None" = None
+    stride: int = 1
+
+    @property
+    def whole(self) -> "Sharded[Log]":
+        return self.shards or Sharded(self)
+
+    def changed(self, change: "Callable[..., Log]", *arguments: Any) -> "Log":
+        """change(log, *arguments), of the sample and of each shard."""
+        return replace(change(self, *arguments), shards=self.shards and self.shards.mapped(change, *arguments))
 
     @cached_property
     def histories(self) -> Histories:
@@ -37,11 +54,19 @@ class Log:
         return self.histories.matrix()
 
     @cached_property
+    def whole_matrix(self) -> ShardedMatrix:
+        return ShardedMatrix(self.whole.mapped(attrgetter("matrix")))
+
+    @cached_property
     def degrees(self) -> np.ndarray:
         """How many users have a target event with each item."""
-        histories = self.histories
-        counted = (histories.total(self.events.is_target) > 0) & (histories.rows < self.n_users)
-        return np.bincount(histories.items[counted], minlength=self.events.n_items)
+        return self.whole.summed(_degrees)
+
+
+def _degrees(log: Log) -> np.ndarray:
+    histories = log.histories
+    counted = (histories.total(log.events.is_target) > 0) & (histories.rows < log.n_users)
+    return np.bincount(histories.items[counted], minlength=log.events.n_items)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dhrec.engine.contexts import Task
 from dhrec.graphs.packed import packed
 from dhrec.graphs.ridge import Ridge, ridge_graph
 from dhrec.graphs.semantic import walk_graph
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import binary, compact, row_degrees, scaled
 from dhrec.signals.base import Log, Scope, Signal, Training
 from dhrec.signals.features import Feature, ItemValues
@@ -21,11 +22,9 @@ RIDGE = Ridge(3.0, 0.7, 0.6)
 HALF_LIFE, OLD_WEIGHT = 3.0, 0.1
 
 
-def basket_matrix(log: Log) -> csr_array | None:
-    """The baskets of two or more target items, by items. None if the log has no such thing."""
+def basket_matrix(log: Log) -> csr_array:
+    """The baskets of two or more target items, by items, of a log with times or orders."""
     events = log.events
-    if events.times is None and events.orders is None:
-        return None
     known = events.is_target & (events.orders != 0 if events.times is None else np.isfinite(events.times))
     baskets, shape = events.baskets[known], (int(events.baskets.max(initial=0)) + 1, events.n_items)
     matrix = binary(
@@ -35,8 +34,7 @@ def basket_matrix(log: Log) -> csr_array | None:
         ages = np.zeros(shape[0])
         ages[baskets] = log.end - events.times[known]
         matrix = scaled(matrix, np.sqrt(OLD_WEIGHT + 0.5 ** (ages / (HALF_LIFE * log.weighing.horizon))))
-    matrix = compact(matrix[row_degrees(matrix) > 1])
-    return matrix if matrix.nnz else None
+    return compact(matrix[row_degrees(matrix) > 1])
 
 
 class Baskets(Signal):
@@ -44,8 +42,11 @@ class Baskets(Signal):
 
     @staticmethod
     def fit(training: Training) -> Arrays:
-        matrix, pool = basket_matrix(training.log), training.run.pool
-        if matrix is None or training.config.graphs == "none":
+        events, pool = training.log.events, training.run.pool
+        if (events.times is None and events.orders is None) or training.config.graphs == "none":
+            return {}
+        matrix = ShardedMatrix(training.log.whole.mapped(basket_matrix))
+        if not matrix.nnz:
             return {}
         graphs = {"walk": walk_graph(pool, matrix, NEIGHBOURS, 0.7, 0.4).matrix()}
         if training.config.graphs in ("all", "ridge") and ridge_is_exact(matrix, training.config):

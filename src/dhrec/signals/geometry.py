@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from dhrec.core.sharded import Sharded
 from dhrec.engine.contexts import Contexts, Task
 from dhrec.engine.scorers import Points
 from dhrec.engine.scores import Candidates, Scorer, Scores
 from dhrec.geometry import FLOAT32_RADIUS_CAP
-from dhrec.graphs.sparse import column_degrees, inverse_power, row_degrees
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.graphs.sparse import inverse_power, row_degrees
 from dhrec.kernels.compile import as_table, padded_width, zero_table
 from dhrec.kernels.maps import exp_rows
 from dhrec.kernels.scoring import add_means
@@ -32,10 +35,16 @@ UNSETTLED = "unsettled"
 TABLES = ("user_rows", "item_rows", "sources", "points")
 
 
+def _halved(table: Any) -> Any:
+    if isinstance(table, Sharded):
+        return table.mapped(_halved)
+    limit = np.finfo(np.float16).max
+    return table.clip(-limit, limit).astype(np.float16, copy=False)
+
+
 def halved(arrays: Mapping[str, np.ndarray]) -> Arrays:
     """The geometry's tables as a model keeps them, in float16. That is far finer than their training."""
-    limit = np.finfo(np.float16).max
-    return {name: arrays[name].clip(-limit, limit).astype(np.float16, copy=False) for name in TABLES}
+    return {name: _halved(arrays[name]) for name in TABLES}
 
 
 def _widened(table: np.ndarray) -> np.ndarray:
@@ -64,7 +73,7 @@ def _held_off_origin(tangents: np.ndarray, degrees: np.ndarray) -> np.ndarray:
 
 
 def train_geometry(
-    matrix: csr_array,
+    matrix: ShardedMatrix,
     config: LinearConfig,
     schedule: Schedule,
     rows: Mapping[str, np.ndarray] | None,
@@ -78,7 +87,7 @@ def train_geometry(
     Training goes on from `rows`, or with None from the start.
     """
     rows = starting_rows(run.pool, matrix, config) if rows is None else dict(rows)
-    degrees = column_degrees(matrix)
+    degrees = matrix.column_degrees
 
     def kept(outputs: Arrays) -> Arrays:
         points = points_above(_held_off_origin(outputs["tangents"], degrees), config.space == "euclidean").spatial
@@ -93,9 +102,9 @@ def train_geometry(
 class GeometryScorer(Scorer):
     """Distance alone, which is what decides when the geometry's training stops."""
 
-    def __init__(self, arrays: Arrays, matrix: csr_array, config: LinearConfig) -> None:
+    def __init__(self, arrays: Arrays, degrees: np.ndarray, config: LinearConfig) -> None:
         self.sources, self.items = arrays["sources"], Points(arrays["points"], config.space == "euclidean")
-        self.absent = np.flatnonzero(column_degrees(matrix) == 0)
+        self.absent = np.flatnonzero(degrees == 0)
 
     def score(self, contexts: Contexts, candidates: Candidates, debias: float) -> Scores:
         return _Distances(contexts, candidates, self)
@@ -150,7 +159,7 @@ class Geometry(Signal):
     @cached_property
     def _unsettled(self) -> ItemValues:
         """1 / degree for the rare items that their own events alone place."""
-        degrees, stand_ins = column_degrees(self.scope.log.matrix), self.scope.stand_ins
+        degrees, stand_ins = self.scope.log.whole_matrix.column_degrees, self.scope.stand_ins
         alone = True if stand_ins is None else row_degrees(stand_ins) == 1
         return ItemValues(inverse_power(degrees) * (degrees < SETTLED_DEGREE) * alone)
 

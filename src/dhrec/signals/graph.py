@@ -1,9 +1,11 @@
 """The semantic graph: which items the same people take, mixed from several item graphs."""
 
+import numpy as np
+
 from dhrec.engine.contexts import Task
 from dhrec.engine.scorers import Points
 from dhrec.graphs.packed import packed
-from dhrec.signals.base import Scope, Signal, Training, shared
+from dhrec.signals.base import Log, Scope, Signal, Training, shared
 from dhrec.signals.features import Feature
 from dhrec.signals.histories import BASKET, WHOLE, Histories, views_of
 from dhrec.signals.item_graphs import ItemGraphs
@@ -11,13 +13,17 @@ from dhrec.signals.links import Links
 from dhrec.training.loop import Arrays
 
 
+def _first_steps(log: Log) -> np.ndarray:
+    return log.histories.latest(log.events.steps)
+
+
 def item_graphs(training: Training) -> ItemGraphs:
     log, config = training.log, training.config
     first_steps = None
     if log.events.ordered and config.graphs in ("all", "sequence"):
-        first_steps = log.histories.latest(log.events.steps)
+        first_steps = log.whole.mapped(_first_steps)
     points = Points(training.arrays["points"], config.space == "euclidean")
-    return ItemGraphs(training.run.pool, log.matrix, first_steps, points, config)
+    return ItemGraphs(training.run.pool, log.whole_matrix, first_steps, points, config)
 
 
 class Graph(Signal):

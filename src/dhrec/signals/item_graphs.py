@@ -12,12 +12,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
+from dhrec.core.sharded import Sharded
 from dhrec.engine.scorers import Points
 from dhrec.graphs.lists import Neighbours, merged
 from dhrec.graphs.nearest import nearest_graph
 from dhrec.graphs.ridge import Block, Ridge, neighbourhoods, ridge_graph
 from dhrec.graphs.semantic import sequence_graph, walk_graph
-from dhrec.graphs.sparse import column_degrees, inverse_power
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.graphs.sparse import inverse_power
 from dhrec.training.linear.config import LinearConfig
 
 # A small catalogue keeps more than `neighbours` edges an item, up to this many in all.
@@ -37,12 +39,12 @@ def edges_for_each(items: int, config: LinearConfig) -> int:
     return min(max(config.neighbours, EDGE_ALLOWANCE // items), items)
 
 
-def _few_cells(matrix: csr_array) -> bool:
+def _few_cells(matrix: ShardedMatrix) -> bool:
     """Whether visiting every pair of items costs little beside the rest of the fit."""
     return bool(matrix.shape[1] ** 2 <= max(1e8, 4000 * matrix.nnz))
 
 
-def ridge_is_exact(matrix: csr_array, config: LinearConfig) -> bool:
+def ridge_is_exact(matrix: ShardedMatrix, config: LinearConfig) -> bool:
     return _few_cells(matrix) and bool(
         min(matrix.shape) * matrix.shape[1] ** 2 <= EXACT_RIDGE_WORK * config.ridge_block
     )
@@ -53,18 +55,14 @@ class ItemGraphs:
     """`order` says when each pair of the matrix first occurred, if that is known."""
 
     pool: Pool
-    matrix: csr_array
-    order: np.ndarray | None
+    matrix: ShardedMatrix
+    order: Sharded[np.ndarray] | None
     points: Points
     config: LinearConfig
 
     @cached_property
     def k(self) -> int:
         return edges_for_each(self.matrix.shape[1], self.config)
-
-    @cached_property
-    def _degrees(self) -> np.ndarray:
-        return column_degrees(self.matrix)
 
     @cached_property
     def _walks(self) -> Neighbours:
@@ -77,7 +75,7 @@ class ItemGraphs:
         return neighbourhoods(self.pool, self._walks.matrix(), directions, size, size * 3 // 16)
 
     def _by_source_degree(self, weights: np.ndarray) -> np.ndarray:
-        log_degrees = np.log1p(self._degrees, dtype=np.float32)
+        log_degrees = np.log1p(self.matrix.column_degrees, dtype=np.float32)
         return weights * (log_degrees - log_degrees.mean())[:, None]
 
     def _walk(self) -> Iterator[tuple[np.ndarray, Weights]]:
@@ -94,10 +92,11 @@ class ItemGraphs:
             yield graph.targets, weights
 
     def _geometric(self) -> Iterator[tuple[np.ndarray, Weights]]:
-        exact = _few_cells(self.matrix) and len(self._degrees) <= EXACT_NEAREST_ITEMS
+        exact = _few_cells(self.matrix) and self.matrix.shape[1] <= EXACT_NEAREST_ITEMS
         points, blocks = self.points, None if exact else self._blocks
         k = min(self.config.neighbours, self.k)
-        graph = nearest_graph(self.pool, points.spatial, points.times, points.flat, self._degrees > 0, k, blocks)
+        present = self.matrix.column_degrees > 0
+        graph = nearest_graph(self.pool, points.spatial, points.times, points.flat, present, k, blocks)
         distances = np.where(graph.targets >= 0, graph.weights, np.float32(1e6))
         nearest = distances.min(axis=1)
 
@@ -116,8 +115,8 @@ class ItemGraphs:
 
     def _sequence(self) -> Iterator[tuple[np.ndarray, Weights]]:
         if self.order is not None:
-            rng = np.random.default_rng([self.config.seed, 5])
-            graph = sequence_graph(self.pool, self.matrix, self.order, min(self.config.neighbours, self.k), rng)
+            k = min(self.config.neighbours, self.k)
+            graph = sequence_graph(self.pool, self.matrix, self.order, k, self.config.seed)
             yield graph.targets, {"sequence": graph.weights}
 
     @cached_property

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from dhrec.engine.contexts import Task
-from dhrec.signals.base import Signal
+from dhrec.signals.base import Log, Signal
 from dhrec.signals.features import Feature, OwnValues
 from dhrec.signals.histories import Histories, kind_views
 
@@ -16,34 +16,42 @@ PRIOR_USERS = 5.0
 LONGEST_AGE = 100.0
 
 
+def _occasions(log: Log) -> np.ndarray:
+    return log.histories.total(log.histories.occasions)
+
+
+def _repeated_pairs(log: Log) -> tuple[int, int]:
+    """The pairs that occur more than once, and all pairs."""
+    counts = _occasions(log)
+    return int(np.count_nonzero(counts > 1)), len(counts)
+
+
+def _users_by_item(log: Log) -> tuple[np.ndarray, ...]:
+    """Each item's users who took it again, took it, took it after a look, and looked."""
+    histories, counts = log.histories, _occasions(log)
+    browsed, users = histories.total(~log.events.is_target) > 0, histories.rows < log.n_users
+    masks = counts > 1, counts > 0, browsed & (counts > 0), browsed
+    return tuple(np.bincount(histories.items, mask & users, log.events.n_items) for mask in masks)
+
+
+def _item_rate(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """For each item, the logarithm of its share of hits, over the log's own share."""
+    usual = (hits.sum() + 1) / (trials.sum() + 2)
+    return np.log((hits + PRIOR_USERS * usual) / (trials + PRIOR_USERS) / usual)
+
+
 class OwnHistory(Signal):
     name, description = "own_history", "the customer's own history with the item"
 
     @cached_property
-    def _counts(self) -> np.ndarray:
-        histories = self.scope.log.histories
-        return histories.total(histories.occasions)
-
-    def _item_rate(self, hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        """For each item, the logarithm of its share of hits among users' pairs, over the log's own share."""
-        log = self.scope.log
-        users = log.histories.rows < log.n_users
-        hit, tried = (np.bincount(log.histories.items, each & users, log.events.n_items) for each in (hits, trials))
-        usual = (hit.sum() + 1) / (tried.sum() + 2)
-        return np.log((hit + PRIOR_USERS * usual) / (tried + PRIOR_USERS) / usual)
-
-    @cached_property
     def _rates(self) -> dict[str, np.ndarray]:
-        histories, counts = self.scope.log.histories, self._counts
-        browsed = histories.total(~histories.events.is_target) > 0
-        return {
-            "item_repeats": self._item_rate(counts > 1, counts > 0),
-            "item_conversion": self._item_rate(browsed & (counts > 0), browsed),
-        }
+        repeated, taken, converted, browsed = self.scope.log.whole.summed(_users_by_item)
+        return {"item_repeats": _item_rate(repeated, taken), "item_conversion": _item_rate(converted, browsed)}
 
     @cached_property
     def has_repeats(self) -> bool:
-        return bool((self._counts > 1).mean() > 0.01)
+        repeated, pairs = self.scope.log.whole.summed(_repeated_pairs)
+        return repeated > 0.01 * pairs
 
     def slopes(self, task: Task) -> dict[str, float]:
         events = self.scope.log.events

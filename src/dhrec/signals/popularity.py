@@ -1,6 +1,5 @@
 """What sells, and what sells now: counts over the whole log and over windows that end at a context's time."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +7,13 @@ import numpy as np
 from dhrec.data.values import SECONDS_PER_DAY
 from dhrec.engine.contexts import Task
 from dhrec.kernels.features import count_spans
-from dhrec.signals.base import Scope, Signal
+from dhrec.signals.base import Log, Scope, Signal
 from dhrec.signals.features import Counts, Feature, ItemValues
 from dhrec.signals.histories import Histories
 
 YEAR = 365 * SECONDS_PER_DAY
+# What is counted: users' target events, guests' target events, and events of the other kinds.
+COUNTS = ("buyers", "guests", "interest")
 # The lengths of the windows, in horizons.
 WINDOWS = {"days": 0.125, "weeks": 0.5, "month": 1.5, "season": 5.0}
 # A buyer who comes back within this share of the horizon counts once.
@@ -22,24 +23,65 @@ OLDEST = 6.0
 MOST_SCALE = 4.0
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """Some events' items in the order of their times."""
+def _counted(log: Log, name: str) -> np.ndarray:
+    """A mask of the events that one of COUNTS takes."""
+    events = log.events
+    if name == "interest":
+        return ~events.is_target
+    return events.is_target & (events.rows < log.n_users if name == "buyers" else events.rows >= log.n_users)
 
-    times: np.ndarray
-    items: np.ndarray
-    n_items: int
+
+def _has_any(log: Log, name: str) -> bool:
+    return bool(_counted(log, name).any())
+
+
+def _takers(log: Log, name: str) -> np.ndarray:
+    taken = log.histories.items[log.histories.total(_counted(log, name)) > 0]
+    return np.bincount(taken, minlength=log.events.n_items).astype(np.float32)
+
+
+class _ShardTimeline:
+    """The items of one shard's counted events, in the order of their times."""
+
+    def __init__(self, log: Log, name: str) -> None:
+        events = log.events
+        assert events.times is not None and log.weighing.horizon is not None
+        chosen = np.flatnonzero(_counted(log, name) & np.isfinite(events.times))
+        times, pairs = events.times[chosen], log.histories.pair_of[chosen]
+        by_pair = np.argsort(pairs, kind="stable")
+        again = (np.diff(pairs[by_pair]) == 0) & (np.diff(times[by_pair]) < VISIT * log.weighing.horizon)
+        chosen = np.delete(chosen, by_pair[1:][again])
+        chosen = chosen[np.argsort(events.times[chosen], kind="stable")]
+        self.times, self.items, self.n_items = events.times[chosen], events.items[chosen], events.n_items
+
+    def extent(self) -> tuple[int, float, np.ndarray]:
+        """How many events there are, the last one's time, and the time of each item's first."""
+        firsts = np.full(self.n_items, np.inf)
+        np.minimum.at(firsts, self.items, self.times)
+        return len(self.times), self.times.max(initial=-np.inf), firsts
+
+    def within(self, since: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's events in each window, and each window's events."""
+        firsts, ends = self.times.searchsorted(since, "right"), self.times.searchsorted(until, "right")
+        counts = np.zeros((len(since), self.n_items), np.float32)
+        count_spans(self.items, firsts, ends, counts)
+        return counts, ends - firsts
+
+
+class Timeline:
+    """The events that one of COUNTS takes, over time."""
+
+    def __init__(self, log: Log, name: str) -> None:
+        self.shards = log.whole.mapped(_ShardTimeline, name)
+        sizes, lasts, firsts = zip(*self.shards.each(_ShardTimeline.extent), strict=True)
+        self.size, self.first_times = sum(sizes), np.min(firsts, axis=0)
+        self.span = max(max(lasts) - self.first_times.min(), 1e-9)
 
     def counts(self, since: np.ndarray, until: np.ndarray) -> Counts:
         """Each item's events in each window, as if the window were as busy as the log's average."""
-        firsts, ends = self.times.searchsorted(since, "right"), self.times.searchsorted(until, "right")
-        counts, span = (
-            np.zeros((len(since), self.n_items), np.float32),
-            np.ptp(self.times[[0, -1]]) if len(self.times) else 0,
-        )
-        count_spans(self.items, firsts, ends, counts)
-        share = np.minimum((until - since) / max(span, 1e-9), 1)
-        return Counts(counts, np.minimum(len(self.times) * share / np.maximum(ends - firsts, 1), MOST_SCALE))
+        counts, events = self.shards.summed(_ShardTimeline.within, since, until)
+        share = np.minimum((until - since) / self.span, 1)
+        return Counts(counts, np.minimum(self.size * share / np.maximum(events, 1), MOST_SCALE))
 
 
 class Popularity(Signal):
@@ -50,47 +92,29 @@ class Popularity(Signal):
         self._at_end: dict[str, Feature] = {}
 
     @cached_property
-    def _counted(self) -> dict[str, np.ndarray]:
-        """Masks of the events that each kind of count takes. A new item has none, even where a holdout hides them."""
-        log = self.scope.log
-        events, known = log.events, np.ones(log.events.n_items, bool)
-        known[self.scope.new] = False
-        counted, by_user = known[events.items], events.rows < log.n_users
-        masks = {"buyers": events.is_target & by_user, "guests": events.is_target & ~by_user}
-        masks["interest"] = ~events.is_target
-        return {name: mask & counted for name, mask in masks.items() if name == "buyers" or mask.any()}
+    def _names(self) -> list[str]:
+        """Those of COUNTS that the log has events for."""
+        return [name for name in COUNTS if name == "buyers" or any(self.scope.log.whole.each(_has_any, name))]
 
     @cached_property
     def _timelines(self) -> dict[str, Timeline]:
-        log, timelines = self.scope.log, {}
-        assert log.events.times is not None and log.weighing.horizon is not None
-        for name, counted in self._counted.items():
-            chosen = np.flatnonzero(counted & np.isfinite(log.events.times))
-            times, pairs = log.events.times[chosen], log.histories.pair_of[chosen]
-            by_pair = np.argsort(pairs, kind="stable")
-            again = (np.diff(pairs[by_pair]) == 0) & (np.diff(times[by_pair]) < VISIT * log.weighing.horizon)
-            chosen = np.delete(chosen, by_pair[1:][again])
-            chosen = chosen[np.argsort(log.events.times[chosen], kind="stable")]
-            timelines[name] = Timeline(log.events.times[chosen], log.events.items[chosen], log.events.n_items)
-        return timelines
+        return {name: Timeline(self.scope.log, name) for name in self._names}
 
     @cached_property
     def _ages_at_end(self) -> np.ndarray:
         """The horizons from each item's first event to the log's end, and -1 for an item with none."""
-        log, ages = self.scope.log, np.full(self.scope.log.events.n_items, -1.0)
-        for timeline in self._timelines.values():
-            np.maximum.at(ages, timeline.items, (log.end - timeline.times) / log.weighing.horizon)
-        return ages.astype(np.float32)
+        log, firsts = self.scope.log, np.min([each.first_times for each in self._timelines.values()], axis=0)
+        return np.maximum((log.end - firsts) / log.weighing.horizon, -1).astype(np.float32)
 
     def slopes(self, task: Task) -> dict[str, float]:
         log = self.scope.log
         if task is Task.SIMILAR:
             return {}
-        slopes = {f"{name}_ever": 0.0 for name in self._counted}
+        slopes = {f"{name}_ever": 0.0 for name in self._names}
         if log.events.times is None or log.end is None:
             return slopes | {"buyers_ever": float(task is Task.TRENDING)}
         slopes |= {f"buyers_{window}": 0.0 for window in WINDOWS} | {"age": 0.0}
-        slopes |= {f"{name}_weeks": 0.0 for name in self._counted}
+        slopes |= {f"{name}_weeks": 0.0 for name in self._names}
         if self._ages_at_end.max() * log.weighing.horizon > YEAR:
             slopes["last_year"] = 0.0
         if task is Task.TRENDING:
@@ -117,10 +141,9 @@ class Popularity(Signal):
             return Counts(np.minimum(ages, np.float32(OLDEST), out=ages), 10 * ones)
         if view == "last_year":
             return self._timelines["buyers"].counts(times - YEAR, times - YEAR + horizon)
-        if name not in self._counted:
+        if name not in self._names:
             # The last guest's order or view went with a forgotten user.
             return Counts(np.zeros((len(times), log.events.n_items), np.float32), ones)
         if window == "ever":
-            takers = log.histories.items[log.histories.total(self._counted[name]) > 0]
-            return Counts(np.bincount(takers, minlength=log.events.n_items).astype(np.float32)[None], ones)
+            return Counts(log.whole.summed(_takers, name)[None], ones)
         return self._timelines[name].counts(times - WINDOWS[window] * horizon, times)

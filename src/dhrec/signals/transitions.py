@@ -1,15 +1,16 @@
 """What follows what: a directed graph from each item to those that come soon after it."""
 
+from operator import attrgetter
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dhrec.data.events import Events
 from dhrec.engine.contexts import Task
 from dhrec.graphs.packed import packed
-from dhrec.graphs.semantic import heaviest_walks
-from dhrec.graphs.sparse import binary, compact, inverse_power, row_degrees, scaled, transposed
-from dhrec.signals.base import Scope, Signal, Training
+from dhrec.graphs.sparse import binary, column_totals, compact, inverse_power, row_degrees, scaled, transposed
+from dhrec.graphs.walks import Walks, heaviest_walks
+from dhrec.signals.base import Log, Scope, Signal, Training
 from dhrec.signals.features import Feature
 from dhrec.signals.histories import BASKET, LAST, RECENT, Histories
 from dhrec.signals.links import Links
@@ -20,30 +21,43 @@ REACH, STEP_DECAY = 10, 0.6
 # Transitions are discounted by these powers of the source's and the target's degree.
 SOURCE_POWER, TARGET_POWER = 0.5, 0.3
 NEIGHBOURS = 100
-# The source items that the counting may hold at once. A log of large baskets reaches fewer steps.
-MOST_SOURCES_PER_EVENT, MOST_WALKS_PER_EVENT = 10, 300
+# A log of large baskets reaches fewer steps.
+MOST_WALKS_PER_EVENT = 300
 
 
-def _step_matrix(events: Events) -> tuple[csr_array, np.ndarray]:
-    """Steps by items, where a step of many items counts less for each, and the row that each step belongs to."""
-    shape = int(events.steps[-1]) + 1, events.n_items
-    steps = binary(compact(csr_array((np.ones(len(events), np.float32), (events.steps, events.items)), shape=shape)))
-    rows = np.empty(shape[0], np.int32)
-    rows[events.steps] = events.rows
-    return scaled(steps, inverse_power(row_degrees(steps), 0.5)), rows
+class _Steps:
+    """`matrix` is steps by items, where a step of many items counts less for each. `rows` has each step's row."""
+
+    def __init__(self, log: Log) -> None:
+        events = log.events
+        shape = int(events.steps.max(initial=0)) + 1, events.n_items
+        ones = np.ones(len(events), np.float32)
+        steps = binary(compact(csr_array((ones, (events.steps, events.items)), shape=shape)))
+        self.matrix = scaled(steps, inverse_power(row_degrees(steps), 0.5))
+        self.rows = np.zeros(shape[0], np.int32)
+        self.rows[events.steps] = events.rows
+
+    def counts(self) -> tuple[np.ndarray, int, np.ndarray]:
+        """The walks across each gap from 1 to REACH, the steps' items, and each item's degree."""
+        sizes = row_degrees(self.matrix).astype(np.float64)
+        walks = [(sizes[gap:] * self._in_one_row(gap)) @ sizes[:-gap] for gap in range(1, REACH + 1)]
+        return np.array(walks), self.matrix.nnz, column_totals(self.matrix)
+
+    def _in_one_row(self, gap: int) -> np.ndarray:
+        return self.rows[gap:] == self.rows[:-gap]
+
+    def earlier_items(self, reach: int) -> csr_array:
+        """Steps by items: what the items of the earlier steps of the same row are worth."""
+        gaps = range(1, min(reach, len(self.rows)) + 1)
+        diagonals = [self._in_one_row(gap) * np.float32(STEP_DECAY ** (gap - 1)) for gap in gaps]
+        shape = len(self.rows), len(self.rows)
+        earlier = sparse.diags_array(diagonals, offsets=[-gap for gap in gaps], shape=shape, format="csr")
+        return compact(compact(earlier) @ self.matrix)
 
 
-def _earlier_steps(rows: np.ndarray, sizes: np.ndarray) -> csr_array:
-    """Steps by steps: what each earlier step of the same row is worth."""
-    diagonals, walks = [], 0.0
-    for gap in range(1, min(REACH, len(rows) - 1) + 1):
-        same = rows[gap:] == rows[:-gap]
-        diagonals.append(same * np.float32(STEP_DECAY ** (gap - 1)))
-        walks += float((sizes[gap:] * same) @ sizes[:-gap])
-        if walks > MOST_WALKS_PER_EVENT * sizes.sum():
-            break
-    offsets = [-gap for gap in range(1, len(diagonals) + 1)]
-    return compact(sparse.diags_array(diagonals, offsets=offsets, shape=(len(rows),) * 2, format="csr"))
+def _walks(sources: csr_array, targets: csr_array, degrees: np.ndarray) -> Walks:
+    out = scaled(transposed(sources), inverse_power(degrees, SOURCE_POWER))
+    return Walks(out, scaled(targets, None, inverse_power(degrees, TARGET_POWER)))
 
 
 class Transitions(Signal):
@@ -51,17 +65,17 @@ class Transitions(Signal):
 
     @staticmethod
     def fit(training: Training) -> Arrays:
-        events = training.log.events
-        if not events.ordered or training.config.graphs not in ("all", "sequence") or not events.steps_back.any():
+        if not training.log.events.ordered or training.config.graphs not in ("all", "sequence"):
             return {}
-        steps, rows = _step_matrix(events)
-        before = compact(_earlier_steps(rows, row_degrees(steps).astype(np.float64)) @ steps)
-        degrees = steps.sum(axis=0)
+        steps = training.log.whole.mapped(_Steps)
+        walks, entries, degrees = steps.summed(_Steps.counts)
+        if not walks.any():
+            return {}
+        reach = min(1 + int(np.count_nonzero(walks.cumsum() <= MOST_WALKS_PER_EVENT * entries)), REACH)
+        own, earlier = steps.mapped(attrgetter("matrix")), steps.mapped(_Steps.earlier_items, reach)
         arrays: Arrays = {}
-        for name, sources, targets in (("after", before, steps), ("before", steps, before)):
-            out = scaled(transposed(sources), inverse_power(degrees, SOURCE_POWER))
-            back = scaled(targets, None, inverse_power(degrees, TARGET_POWER))
-            graph = heaviest_walks(training.run.pool, out, back, NEIGHBOURS).matrix()
+        for name, sources, targets in (("after", earlier, own), ("before", own, earlier)):
+            graph = heaviest_walks(training.run.pool, sources.mapped(_walks, targets, degrees), NEIGHBOURS).matrix()
             if not graph.nnz:
                 return {}
             graph.data /= np.float32(graph.max(axis=1).data.mean())

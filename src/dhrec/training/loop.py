@@ -11,6 +11,7 @@ import numpy as np
 from dhrec.core.errors import FitError
 from dhrec.core.messages import Listener, Progress, note
 from dhrec.core.parallel import Pool
+from dhrec.core.sharded import Sharded
 from dhrec.training.checkpoint import Checkpoints
 from dhrec.training.config import TrainingConfig
 
@@ -78,7 +79,9 @@ class History:
 
 
 def require_finite(arrays: Mapping[str, np.ndarray], loss: float = 0.0) -> None:
-    extremes = [float(bound(array, initial=0)) for array in arrays.values() for bound in (np.min, np.max)]
+    # Users' rows that stay with their shards show in the items' outputs.
+    here = [array for array in arrays.values() if not isinstance(array, Sharded) and array.dtype.kind == "f"]
+    extremes = [float(bound(array, initial=0)) for array in here for bound in (np.min, np.max)]
     if not all(abs(value) < LARGEST_VALUE for value in extremes) or not math.isfinite(loss):
         raise FitError("Training diverged, so there is no model. Lower the learning rate, `lr`.")
 

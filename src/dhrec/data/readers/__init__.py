@@ -63,13 +63,20 @@ def describe(data: Any) -> str:
     return "standard input" if str(data) == "-" else _PASSWORD.sub("***", str(data))
 
 
+def _read_file(file: Path, folders: Path, request: Request, take: Callable[[Source], Part]) -> Part:
+    with ExitStack() as stack:
+        source = with_row_for_each_item(_open(file, request, stack), request)
+        return take(with_folder_columns(source, folders, request))
+
+
+def read_part(folder: Path, file: Path, request: Request, take: Callable[[Source], Part]) -> Part:
+    """Apply `take` to one of a folder's files."""
+    with naming(str(file)):
+        return _read_file(file, file.parent.relative_to(folder), request, take)
+
+
 def read_parts(data: Any, request: Request, take: Callable[[Source], Part]) -> list[Part]:
     """Apply `take` to each table of a file, a folder, a database, standard input (`-`) or an object."""
-
-    def take_file(file: Path, folders: Path = Path()) -> Part:
-        with ExitStack() as stack:
-            source = with_row_for_each_item(_open(file, request, stack), request)
-            return take(with_folder_columns(source, folders, request))
 
     if not isinstance(data, str | os.PathLike):
         with naming(describe(data)):
@@ -84,20 +91,16 @@ def read_parts(data: Any, request: Request, take: Callable[[Source], Part]) -> l
         raise ConfigError(f"Cannot read from {scheme}://. A URL starts with sqlite://, duckdb:// or postgresql://.")
     path = Path(data) if scheme is None else file_of(str(data))
     if str(data) != "-" and path.is_dir():
-        parts = []
-        for file in _folder_parts(path):
-            with naming(str(file)):
-                parts.append(take_file(file, file.parent.relative_to(path)))
-        return parts
+        return [read_part(path, file, request, take) for file in folder_parts(path)]
     with naming(describe(data)):
         if str(data) != "-" and path.is_file():
-            return [take_file(path)]
+            return [_read_file(path, Path(), request, take)]
         # A stream can be read only once, and the layout is settled before the read.
         with TemporaryDirectory() as folder:
             copy = Path(folder) / f"stream{''.join(path.suffixes)}"
             with copy.open("wb") as target:
                 shutil.copyfileobj(sys.stdin.buffer if str(data) == "-" else path.open("rb"), target)
-            return [take_file(copy)]
+            return [_read_file(copy, Path(), request, take)]
 
 
 def _is_data(relative: Path) -> bool:
@@ -105,7 +108,7 @@ def _is_data(relative: Path) -> bool:
     return not any(name.startswith((".", "_", "~$")) for name in relative.parts) and relative.stem.lower() != "readme"
 
 
-def _folder_parts(folder: Path) -> list[Path]:
+def folder_parts(folder: Path) -> list[Path]:
     files = [file for file in sorted(folder.rglob("*")) if _is_data(file.relative_to(folder)) and file.is_file()]
     files = [file for file in files if file.stat().st_size > 0]
     if not files:

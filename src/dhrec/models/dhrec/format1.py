@@ -14,12 +14,15 @@ from scipy.sparse import csr_array
 
 from dhrec.core.errors import UnsupportedError
 from dhrec.core.messages import note
+from dhrec.core.sharded import Sharded
 from dhrec.data.events import Events
 from dhrec.data.ids import Ids
-from dhrec.data.interactions import LEAST_WEIGHT, Interactions, decay, matrix_summary
+from dhrec.data.interactions import LEAST_WEIGHT, Interactions, decay
+from dhrec.data.summary import matrix_summary
 from dhrec.data.values import iso_text
 from dhrec.engine.contexts import Task
 from dhrec.engine.scorers import Points
+from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import column_degrees, compact, edge_rows, row_degrees, to_arrays
 from dhrec.kernels.compile import padded_width
 from dhrec.models.dhrec.linear import LinearAlgorithm, carried_rows, staying_users
@@ -180,10 +183,9 @@ def _updated(
     rows["item_rows"] = carried_rows(stored["item_rows"], snapshot.items.positions_of(items))
     updates = facts.get("updates", 0) + 1
     seeded = config.changed(seed=(config.seed + updates) % 2**32)
-    arrays = continued(fresh.seen, rows, changed / pairs.nnz, seeded, run, "update", config.epochs)
-    graphs = ItemGraphs(
-        run.pool, fresh.seen, fresh.times, Points(arrays["points"], config.space == "euclidean"), config
-    )
+    matrix, order = ShardedMatrix.of(fresh.seen), None if fresh.times is None else Sharded(fresh.times)
+    arrays = continued(matrix, rows, changed / pairs.nnz, seeded, run, "update", config.epochs)
+    graphs = ItemGraphs(run.pool, matrix, order, Points(arrays["points"], config.space == "euclidean"), config)
     arrays |= to_arrays("graph", graphs.mix(_shares(facts))) | {"trends": _trends(fresh)}
     note(f"Took in {changed:,} changed pairs. The model has {len(users):,} users and {len(items):,} items.")
     return replace(fresh, learned=Learned(arrays, facts | {"updates": updates}))

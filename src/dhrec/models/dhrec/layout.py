@@ -49,11 +49,16 @@ class Offer:
         return ItemVectors(None if words is None else compact(words[rows]), None if dense is None else dense[rows])
 
 
+def _log_of_shard(shard: Snapshot, weighing: Weighing) -> Log:
+    assert shard.events is not None
+    return Log(shard.events, len(shard.users), weighing, None if shard.events.times is None else shard.last_time)
+
+
 def log_of(snapshot: Snapshot) -> Log:
-    assert snapshot.events is not None
     half_life, horizon = snapshot.reading.half_life, snapshot.learned.facts["horizon"]
     weighing = Weighing(horizon=horizon, half_life=half_life, unit=snapshot.weight_unit)
-    return Log(snapshot.events, len(snapshot.users), weighing, snapshot.events.last_time)
+    shards = None if snapshot.shards is None else snapshot.shards.mapped(_log_of_shard, weighing)
+    return replace(_log_of_shard(snapshot, weighing), shards=shards, stride=snapshot.stride)
 
 
 def stored_vectors(snapshot: Snapshot) -> ItemVectors | None:
@@ -109,21 +114,22 @@ def learned_rankers(snapshot: Snapshot) -> dict[str, Ranker]:
     return _restored("learned", snapshot.learned.facts["learned_rankers"], snapshot)
 
 
+def _renumbered(snapshot: Snapshot, items: Ids) -> Snapshot:
+    assert snapshot.events is not None
+    numbers, pairs = items.positions_of(snapshot.items), snapshot.pairs
+    return replace(
+        snapshot,
+        items=items,
+        events=snapshot.events.renumbered(numbers, len(items)),
+        pairs=csr_array((pairs.data, numbers[pairs.indices], pairs.indptr), shape=(len(snapshot.users), len(items))),
+        rejected=rejected_pairs(snapshot.users, items, (snapshot.users, snapshot.items, snapshot.rejected)),
+        shards=snapshot.shards and snapshot.shards.mapped(_renumbered, items),
+    )
+
+
 def placed(snapshot: Snapshot, offer: Offer, learned: Mapping[str, Ranker], config: LinearConfig, run: Run) -> Snapshot:
     """The snapshot in the numbering of the offer, with its new items placed and a ranker for every task."""
-    assert snapshot.events is not None
-    numbers, pairs, shape = (
-        offer.items.positions_of(snapshot.items),
-        snapshot.pairs,
-        (len(snapshot.users), len(offer.items)),
-    )
-    snapshot = replace(
-        snapshot,
-        items=offer.items,
-        events=snapshot.events.renumbered(numbers, len(offer.items)),
-        pairs=csr_array((pairs.data, numbers[pairs.indices], pairs.indptr), shape=shape),
-        rejected=rejected_pairs(snapshot.users, offer.items, (snapshot.users, snapshot.items, snapshot.rejected)),
-    )
+    snapshot = _renumbered(snapshot, offer.items)
     counts = snapshot.event_counts
     stand_ins, new = stand_ins_of(run.pool, offer.vectors, np.flatnonzero(counts), counts)
     arrays = {name: array for name, array in snapshot.learned.arrays.items() if not name.startswith(OFFER_ARRAYS)}

@@ -59,8 +59,8 @@ def updated(old: Snapshot, config: LinearConfig, log: Interactions | None, forge
     rows["item_rows"] = carried_rows(arrays["item_rows"], old_items)
     updates, changed = facts.get("updates", 0) + 1, added + len(events) - len(kept)
     seeded = config.changed(seed=(config.seed + updates) % 2**32)
-    rows = seeded_rows(rows, model_log.matrix, old_items >= 0, seeded)
-    geometry = continued(model_log.matrix, rows, changed / len(kept), seeded, run, "update", config.epochs)
+    rows = seeded_rows(rows, model_log.whole_matrix, old_items >= 0, seeded)
+    geometry = continued(model_log.whole_matrix, rows, changed / len(kept), seeded, run, "update", config.epochs)
     signals = fit_signals(Training(model_log, config, run, geometry, facts["chosen"]["shares"]))
 
     listed = old.items.subset(arrays["in_catalogue"] > 0)

@@ -1,20 +1,21 @@
-"""User shards as Ray actors. Each holds its users' edges, rows and optimiser state."""
+"""Shards of a log that the driver holds, as Ray actors. Each has its users' edges, rows and optimiser state."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
 from itertools import pairwise
-from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
 import ray
 from scipy.sparse import csr_array
 
-from dhrec.core.cluster import actors_and_cpus, start_actors
+from dhrec.core.cluster import actors_and_cpus, start_actors, stored_if_large
 from dhrec.core.messages import warn
 from dhrec.core.parallel import Pool
+from dhrec.core.sharded import total
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.kernels.compile import as_table
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.learner import LinearLearner, Schedule
 from dhrec.training.linear.shard import UserShard
@@ -23,23 +24,15 @@ from dhrec.training.loop import Arrays, Run
 Result = TypeVar("Result")
 
 MOST_RESTARTS = 5
-# Smaller arguments travel with the call. Larger ones are stored once, for all actors to read.
-STORED_BYTES = 100_000
 
 
 class _Actor:
     def __init__(self, config: LinearConfig, matrix: csr_array, first_user: int) -> None:
         pool = Pool(math.ceil(ray.get_runtime_context().get_assigned_resources()["CPU"]))
-        self.shard = UserShard(pool, config, matrix, first_user, np.zeros((matrix.shape[0], config.dim), np.float32))
+        self.shard = UserShard(matrix, pool, config, first_user, np.zeros((matrix.shape[0], config.dim), np.float32))
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self.shard, method)(*arguments)
-
-
-def _summed(results: list[Any]) -> Any:
-    if isinstance(results[0], tuple):
-        return tuple(_summed(list(part)) for part in zip(*results, strict=True))
-    return None if results[0] is None else reduce(add, results)
 
 
 class ActorShards:
@@ -66,15 +59,18 @@ class ActorShards:
             ray.kill(self.actors.pop())
 
     def _each(self, method: str, *arguments: Any) -> list[Any]:
-        sent = [ray.put(each) if getattr(each, "nbytes", 0) > STORED_BYTES else each for each in arguments]
+        sent = [stored_if_large(ray, each) for each in arguments]
         return ray.get([actor.call.remote(method, *sent) for actor in self.actors])
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return _summed(self._each(method, *arguments))
+        return total(self._each(method, *arguments))
 
     def keep(self) -> None:
         parts = self._each("tables")
         self.kept = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def user_rows(self) -> np.ndarray:
+        return as_table(self.kept["users"])
 
     def tables(self) -> Arrays:
         return self.kept
@@ -115,11 +111,11 @@ class _RecoveringLearner(LinearLearner):
 
 
 @contextmanager
-def sharded_learner(
+def actor_learner(
     matrix: csr_array, config: LinearConfig, schedule: Schedule, rows: Arrays, run: Run
 ) -> Iterator[LinearLearner]:
     shards = ActorShards(matrix, config, rows["user_rows"])
     try:
-        yield _RecoveringLearner(run.pool, matrix, config, schedule, rows, shards)
+        yield _RecoveringLearner(run.pool, ShardedMatrix.of(matrix), config, schedule, rows, shards)
     finally:
         shards.stop()

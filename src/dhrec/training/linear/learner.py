@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
-from dhrec.graphs.sparse import column_degrees, inverse_power
+from dhrec.core.sharded import Sharded
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.graphs.sparse import inverse_power
 from dhrec.graphs.spectral import smooth_directions
 from dhrec.kernels.compile import as_table
 from dhrec.training.linear.config import LinearConfig
@@ -43,17 +44,23 @@ class Schedule:
         return config.lr * rising * (min(left / self.falling, 1) if self.falling else 1)
 
 
-def starting_rows(pool: Pool, matrix: csr_array, config: LinearConfig) -> Arrays:
-    users, items = smooth_directions(
-        pool, matrix, config.dim, config.spectral_rounds, np.random.default_rng(config.seed)
-    )
-    users *= config.init_scale
-    return {"user_rows": users, "item_rows": items * config.init_scale}
+def starting_rows(pool: Pool, matrix: ShardedMatrix, config: LinearConfig) -> Arrays:
+    rng = np.random.default_rng(config.seed)
+    users, items = smooth_directions(pool, matrix, config.dim, config.spectral_rounds, rng, config.init_scale)
+    return {"user_rows": as_user_rows(users), "item_rows": items}
+
+
+def as_user_rows(rows: Sharded[np.ndarray]) -> Any:
+    """Among a model's arrays, the rows of users in several shards stay with those shards."""
+    return rows if rows.alone is None else rows.alone
 
 
 class Shards(Protocol):
     def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of every UserShard, and return the sum of the results."""
+
+    def user_rows(self) -> Any:
+        """A copy, as `as_user_rows` gives it."""
 
     def tables(self) -> Arrays: ...
 
@@ -65,13 +72,32 @@ class OneShard(UserShard):
         return getattr(self, method)(*arguments)
 
 
+@dataclass(frozen=True)
+class ManyShards:
+    """Shards that never hand over their users' state, so it cannot be saved or restored."""
+
+    shards: Sharded[OneShard]
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self.shards.summed(OneShard.call, method, *arguments)
+
+    def user_rows(self) -> Any:
+        return self.shards.mapped(OneShard.user_rows)
+
+    def tables(self) -> Arrays:
+        return {}
+
+    def restore(self, tables: Mapping[str, np.ndarray]) -> None:
+        raise NotImplementedError
+
+
 class LinearLearner(Learner):
     def __init__(
-        self, pool: Pool, matrix: csr_array, config: LinearConfig, schedule: Schedule, rows: Arrays, shards: Shards
+        self, pool: Pool, matrix: ShardedMatrix, config: LinearConfig, schedule: Schedule, rows: Arrays, shards: Shards
     ) -> None:
         self.pool, self.config, self.schedule, self.shards = pool, config, schedule, shards
         self.optimiser = Adam(as_table(rows["item_rows"]), config.weight_decay, (config.momentum, SECOND_DECAY))
-        self.degrees, self.totals = (column_degrees(matrix), np.bincount(matrix.indices, matrix.data, matrix.shape[1]))
+        self.degrees, self.totals = matrix.column_degrees, matrix.column_totals
         self.candidates = np.flatnonzero(self.degrees).astype(np.int32)
         self.sweeps = config.layers // 2 + 1
 
@@ -120,5 +146,5 @@ class LinearLearner(Learner):
     def outputs(self) -> Arrays:
         self.shards.call("hide", None)
         sources, tangents = self._forward(inverse_power(self.totals))
-        rows = {"user_rows": self.shards.tables()["users"], "item_rows": self.optimiser.rows, "sources": sources}
-        return {name: as_table(table) for name, table in rows.items()} | {"tangents": tangents}
+        items = {"item_rows": as_table(self.optimiser.rows), "sources": as_table(sources), "tangents": tangents}
+        return {"user_rows": self.shards.user_rows()} | items

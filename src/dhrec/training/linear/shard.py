@@ -21,7 +21,7 @@ SECOND_DECAY = 0.99
 
 
 class UserShard:
-    def __init__(self, pool: Pool, config: LinearConfig, matrix: csr_array, first_user: int, rows: np.ndarray) -> None:
+    def __init__(self, matrix: csr_array, pool: Pool, config: LinearConfig, first_user: int, rows: np.ndarray) -> None:
         self.pool, self.config, self.matrix = pool, config, matrix
         self.optimiser = Adam(as_table(rows), config.weight_decay, (config.momentum, SECOND_DECAY))
         self.sampler = BatchSampler(matrix, first_user, config)
@@ -90,6 +90,9 @@ class UserShard:
 
     def descend(self, number: int, rate: float) -> None:
         self.optimiser.step(self.pool, self._gradient, number, rate)
+
+    def user_rows(self) -> np.ndarray:
+        return as_table(self.optimiser.rows)
 
     def tables(self) -> dict[str, np.ndarray]:
         return self.optimiser.tables("users")

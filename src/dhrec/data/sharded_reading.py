@@ -1,0 +1,173 @@
+"""Reading a folder of parts in several shards, so that no process holds the whole log.
+
+The rows are dealt out by a hash of their order, or else of their user. Each shard is then a fair sample of the log
+with whole orders, and the ordinary reader comes to the same conclusions from each. Where it does not, this gives up.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dhrec.core.errors import DataError
+from dhrec.core.messages import Message, collecting, repeat
+from dhrec.core.sharded import Sharded
+from dhrec.data.catalogue import Catalogue, commonest_codes
+from dhrec.data.columns import Request
+from dhrec.data.ids import Ids
+from dhrec.data.interactions import Interactions, Provenance
+from dhrec.data.orders import order_keys, tidy_orders
+from dhrec.data.readers import describe, folder_parts, read_part
+from dhrec.data.reading import LogReader
+from dhrec.data.roles import Table, joined, take
+
+
+class NotShardedError(Exception):
+    """The log must be read in one place. The message says why, as the end of a sentence."""
+
+
+@dataclass(frozen=True)
+class ShardedLog:
+    """`items` and `titles` are those of all the shards. One user's events may still be in several of them."""
+
+    name: str
+    shards: Sharded[Interactions]
+    items: Ids
+    titles: Catalogue | None
+    provenance: Provenance
+    advice: list[str]
+
+
+def _listing(_: int, folder: Path) -> list[tuple[Path, int]] | None:
+    try:
+        return [(file, file.stat().st_size) for file in folder_parts(folder)]
+    except (DataError, OSError):
+        return None
+
+
+def _dealt(table: Table, shards: int) -> list[Table]:
+    codes, text = tidy_orders(table.columns.get("order", table.columns["user"]))
+    # A key's last bit is always 1, and an empty cell's key is 0.
+    keys = order_keys(text)[codes] >> 1
+    owners = np.where(keys == 0, np.arange(len(keys)), keys) % shards
+    return [
+        replace(table, columns={role: column.filter(owners == shard) for role, column in table.columns.items()})
+        for shard in range(shards)
+    ]
+
+
+def _read_own_parts(shard: int, shards: int, folder: Path, request: Request) -> list[dict[Path, Table]]:
+    dealt = {
+        file: read_part(folder, file, request, lambda source: _dealt(take(source, request), shards))
+        for file in folder_parts(folder)[shard::shards]
+    }
+    return [{file: tables[owner] for file, tables in dealt.items()} for owner in range(shards)]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One shard's log, or why it has none, and what the reader said."""
+
+    log: Interactions | DataError
+    advice: list[str]
+    messages: list[Message]
+
+    @classmethod
+    def of(cls, pieces: list[dict[Path, Table]], name: str, request: Request) -> "_Reading":
+        tables = {file: table for piece in pieces for file, table in piece.items()}
+        messages: list[Message] = []
+        try:
+            with collecting(messages.append):
+                table = joined([tables[file] for file in sorted(tables)], name)
+                return cls(LogReader(name, table, request, request.options).read(), table.advice, messages)
+        except DataError as error:
+            return cls(error, [], messages)
+
+    def without_events(self) -> "_Reading":
+        if isinstance(self.log, DataError):
+            return self
+        log, provenance = self.log, replace(self.log.provenance, title_text=None)
+        none = log.select(np.zeros(len(log.users), bool))
+        items = log.item_ids if log.guests is None else log.item_ids.joined(log.guests.item_ids)
+        return replace(self, log=replace(none, item_ids=items, provenance=provenance, titles=None, rejected=None))
+
+
+def _conclusions(log: Interactions) -> dict[str, Any]:
+    notes = log.provenance.notes
+    return {
+        "its columns": log.provenance.columns,
+        "its times": log.times is None,
+        "the form of its IDs": (log.user_ids.dtype, log.item_ids.dtype, [text for text in notes if "suffix" in text]),
+    }
+
+
+def _agreeing_logs(readings: list[_Reading]) -> list[Interactions]:
+    errors = [each.log for each in readings if isinstance(each.log, DataError)]
+    if len(errors) == len(readings):
+        raise errors[0]
+    if errors:
+        raise NotShardedError(f"one worker's share of the rows is no log by itself ({errors[0]})")
+    logs = [each.log for each in readings if isinstance(each.log, Interactions)]
+    for subject, first in _conclusions(logs[0]).items():
+        if any(_conclusions(log)[subject] != first for log in logs):
+            raise NotShardedError(f"the workers' shares of the rows disagree on {subject}")
+    return logs
+
+
+def _attributed(texts: list[list[str]]) -> list[str]:
+    """What all shards say, once, and what only some say, with the shard, since any count in it is that shard's."""
+    shared = [text for text in texts[0] if all(text in own for own in texts)]
+    return shared + [
+        f"In shard {number} of {len(texts)}: {text}"
+        for number, own in enumerate(texts, 1)
+        for text in own
+        if text not in shared
+    ]
+
+
+def _title_counts(log: Interactions, items: Ids) -> tuple[np.ndarray, pa.Array, np.ndarray]:
+    """The distinct pairs of an item and a title, and the events of each."""
+    text, logs = log.provenance.title_text, [log] if log.guests is None else [log, log.guests]
+    assert text is not None
+    places = np.concatenate([items.positions_of(each.item_ids)[each.items] for each in logs])
+    codes = np.concatenate([each.title_codes for each in logs if each.title_codes is not None])
+    keys, counts = np.unique(places.astype(np.int64) * len(text) + codes, return_counts=True)
+    return keys // len(text), text.take(keys % len(text)), counts
+
+
+def _titles(shards: Sharded[Interactions], items: Ids) -> Catalogue:
+    places, texts, counts = zip(*shards.each(_title_counts, items), strict=True)
+    text = pa.concat_arrays(texts)
+    titles, _ = commonest_codes(np.concatenate(places), len(items), np.arange(len(text)), text, np.concatenate(counts))
+    return Catalogue(items, {"title": titles}, "title")
+
+
+def _log(reading: _Reading) -> Interactions:
+    assert isinstance(reading.log, Interactions)
+    return reading.log
+
+
+def read_sharded(numbers: Sharded[int], folder: Path, request: Request) -> ShardedLog:
+    """`numbers` has each shard's number. Every one of them must find the folder under the same path."""
+    name, path = describe(folder), folder.resolve()
+    if any(found != _listing(0, path) for found in numbers.each(_listing, path)):
+        raise NotShardedError(f"not every worker finds the same files in {path}")
+    held = numbers.exchanged(_read_own_parts, len(numbers), path, request).mapped(_Reading.of, name, request)
+    readings = held.each(_Reading.without_events)
+    logs, shards = _agreeing_logs(readings), held.mapped(_log)
+    for text in _attributed([[message.text for message in each.messages] for each in readings]):
+        repeat(Message(text, is_warning=True))
+
+    items = replace(logs[0].item_ids, text=pc.unique(pa.concat_arrays([log.item_ids.text for log in logs])).sort())
+    provenance = replace(
+        logs[0].provenance,
+        rows=sum(log.provenance.rows for log in logs),
+        dropped=dict(sum((Counter(log.provenance.dropped) for log in logs), Counter())),
+        notes=_attributed([log.provenance.notes for log in logs]),
+    )
+    titles = _titles(shards, items) if "title" in provenance.columns else None
+    return ShardedLog(name, shards, items, titles, provenance, readings[0].advice)

@@ -1,0 +1,54 @@
+"""What a log's summary says of its degrees, its times and its fees."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dhrec.data.catalogue import Catalogue
+from dhrec.data.checks import possible_fees
+from dhrec.data.ids import Ids
+from dhrec.data.values import iso_text
+
+HEAD_SHARE = 0.2
+MOST_FEES = 50
+
+
+def head_items(degrees: np.ndarray) -> np.ndarray:
+    """A mask of the 20% of items with the most users, ties by ID."""
+    head = np.zeros(len(degrees), bool)
+    head[np.argsort(-degrees, kind="stable")[: int(len(degrees) * HEAD_SHARE + 1e-9)]] = True
+    return head
+
+
+def degree_summary(users_by_degree: np.ndarray, item_degrees: np.ndarray) -> dict[str, Any]:
+    """`users_by_degree` counts the users with 0, 1, 2, ... items."""
+    users, pairs = int(users_by_degree.sum()), int(item_degrees.sum())
+    middles = users_by_degree.cumsum().searchsorted([(users - 1) // 2, users // 2], "right")
+    return {
+        "users": users,
+        "items": len(item_degrees),
+        "interactions": pairs,
+        "median_items_per_user": float(middles.mean()),
+        "median_users_per_item": float(np.median(item_degrees)),
+        "users_with_one_item": int(users_by_degree[1]),
+        "items_with_one_user": int((item_degrees == 1).sum()),
+        "head_share": float(item_degrees[head_items(item_degrees)].sum() / pairs),
+    }
+
+
+def matrix_summary(matrix: csr_array) -> dict[str, Any]:
+    users_by_degree = np.bincount(np.diff(matrix.indptr), minlength=2)
+    return degree_summary(users_by_degree, np.bincount(matrix.indices, minlength=matrix.shape[1]))
+
+
+def time_summary(first: float | None, last: float | None) -> dict[str, str | None]:
+    times = {"first_event_time": first, "last_event_time": last}
+    return {name: None if time is None else iso_text(time) for name, time in times.items()}
+
+
+def fee_titles(items: Ids, catalogue: Catalogue | None) -> dict[str, str | None]:
+    """The titles, by ID, of the items that look like postage, a charge or a discount."""
+    titles = None if catalogue is None else catalogue.column_for("title", items)
+    fees = np.flatnonzero(possible_fees(items, titles))[:MOST_FEES]
+    return {items.text[place].as_py(): None if titles is None else titles[place].as_py() for place in fees}
