@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
 from dhrec.graphs.sparse import compact, edge_rows, inverse_power, row_degrees
-from dhrec.kernels.compile import LANES, zero_table
+from dhrec.kernels.compile import LANES, empty_table
 from dhrec.kernels.propagation import spread
 
 
@@ -44,7 +44,7 @@ class Propagator:
         """out = self @ table + times * plus. `out` may be `plus`, but not `table`."""
         edges = self.edges
         if out is None:
-            out = zero_table(edges.shape[0], table.shape[1])
+            out = empty_table(edges.shape[0], table.shape[1])
         base, weight = (out, 0.0) if plus is None else (plus, float(times))
         fits = len(table) == edges.shape[1] and out.shape == base.shape == (edges.shape[0], table.shape[1])
         if not fits or table.shape[1] % LANES or not table.flags.c_contiguous or table.dtype != np.float32:

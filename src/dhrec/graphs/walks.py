@@ -42,7 +42,8 @@ class Walks:
         fan_out, (first, end, _) = TIME_WINDOW if len(self.centres) else FAN_OUT, sources.indices(shape[0])
 
         def fill(start: int, stop: int) -> None:
-            heaviest_neighbours(first + start, first + stop, *walks, fan_out, heat, neighbours, weights)
+            room = np.zeros(shape[0], np.float32), np.zeros(shape[0], np.int32), np.empty(shape[0] + 1, np.int64)
+            heaviest_neighbours(first + start, first + stop, *walks, fan_out, heat, neighbours, weights, *room)
 
         pool.rows(fill, out.indptr[first : end + 1])
         return Neighbours(neighbours[sources], weights[sources])

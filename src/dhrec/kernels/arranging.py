@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 
 
 @inlined
@@ -29,7 +29,7 @@ def _count_in_groups(item: int, indptr: np.ndarray, groups: np.ndarray, counts: 
             counts[groups[entry]] += step
 
 
-@kernel
+@allocating_kernel
 def order_and_cut(
     items: np.ndarray,
     scores: np.ndarray,
@@ -94,7 +94,7 @@ def pinned_order(lists: np.ndarray, pinned: np.ndarray, ranks: np.ndarray, order
                 taken += 1
 
 
-@kernel
+@allocating_kernel
 def set_cosines(indptr: np.ndarray, columns: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """The cosines among some rows of a binary CSR matrix with sorted columns."""
     # Two rows whose bits do not meet share no column, which spares most pairs the merge.
@@ -114,7 +114,7 @@ def set_cosines(indptr: np.ndarray, columns: np.ndarray, rows: np.ndarray, out: 
             out[a, b] = out[b, a] = total
 
 
-@kernel
+@allocating_kernel
 def varied_order(scores: np.ndarray, costs: np.ndarray, log_odds: bool, order: np.ndarray) -> None:
     """Fill `order` greedily by score less the costs to the items chosen so far. Ties go to the earlier item.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.intrinsics import CODE_BLOCK, at_least, at_most, code_products, dot, f32, float_bits, prefetch
 
 # x is cosh(distance), 1 + distance^2 / 2, or 2 - cosine.
@@ -57,7 +57,7 @@ def _time_terms(square: Any, form: int) -> tuple[Any, Any]:
     return (f32(1), square / f32(2)) if form == FLAT else (f32(0), f32(2))
 
 
-@kernel
+@allocating_kernel
 def add_bounds(
     queries: np.ndarray,
     placed: np.ndarray,

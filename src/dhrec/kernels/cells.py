@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dhrec.kernels.compile import kernel
+from dhrec.kernels.compile import allocating_kernel, kernel
 from dhrec.kernels.intrinsics import CODE_BLOCK, f32
 from dhrec.kernels.selection import SCAN_CHUNK, packed_index, select_largest
 
 
-@kernel
+@allocating_kernel
 def best_blocks(scores: np.ndarray, starts: np.ndarray, blocks: np.ndarray) -> int:
     """Fill `blocks` with those of the best cells, as far as they go, and return their number."""
     keys = np.empty(2 * len(blocks) + SCAN_CHUNK, np.int64)
@@ -43,7 +43,7 @@ def gather_blocks(
             scores[target + lane] = fixed[source + lane] - f32(debias) * discounts[source + lane]
 
 
-@kernel
+@allocating_kernel
 def join_candidates(
     found: np.ndarray,
     linked: np.ndarray,

@@ -14,17 +14,26 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, 
 LANES = 16
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    compiled = njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+def _cached(function: Callable[..., Any], allocates: bool) -> Any:
+    compiled = njit(_nrt=allocates, no_cfunc_wrapper=True, **_OPTIONS)(function)
     # This is what njit's cache=True does with Numba's own cache.
     compiled._cache = cache_for(function)
     return compiled
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """A helper that is compiled into its callers, so that their loops vectorise.
+def kernel(function: Callable[..., Any]) -> Any:
+    """It may not make arrays: without Numba's runtime it counts no references, and so compiles and starts sooner."""
+    return _cached(function, allocates=False)
 
-    It may not allocate: without Numba's runtime it skips the atomic reference counts of its arrays.
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    return _cached(function, allocates=True)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that is compiled into its callers, so that their loops vectorise. It may not make arrays.
+
+    It is compiled once for each set of argument types, so callers keep to one: intp for rows, and float64 for weights.
     """
     return njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
@@ -33,15 +42,24 @@ def padded_width(columns: int) -> int:
     return -(-columns // LANES) * LANES
 
 
-def zero_table(rows: int, columns: int) -> np.ndarray:
-    """A float32 table whose rows are padded with zeros to whole, aligned cache lines."""
+def _aligned(make: Callable[..., np.ndarray], rows: int, columns: int) -> np.ndarray:
     if rows == 1:
         # One request's row is not worth the time that aligning takes.
-        return np.zeros((1, padded_width(columns)), np.float32)
+        return make((1, padded_width(columns)), np.float32)
     size = rows * padded_width(columns)
-    memory = np.zeros(size + LANES, np.float32)
+    memory = make(size + LANES, np.float32)
     offset = -memory.ctypes.data // 4 % LANES
     return memory[offset : offset + size].reshape(rows, padded_width(columns))
+
+
+def zero_table(rows: int, columns: int) -> np.ndarray:
+    """A float32 table whose rows are padded with zeros to whole, aligned cache lines."""
+    return _aligned(np.zeros, rows, columns)
+
+
+def empty_table(rows: int, columns: int) -> np.ndarray:
+    """`zero_table` for a kernel that writes every cell, the padding too."""
+    return _aligned(np.empty, rows, columns)
 
 
 def as_table(values: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def deal_pairs(
     for user in range(start, stop):
         stream = mixed(key, first_user + user)
         first, degree = indptr[user], indptr[user + 1] - indptr[user]
-        phase = below(stream, 0, steps)
+        phase = below(stream, np.intp(0), steps)
         for place in range(degree):
             other = first + below(stream, place + 1, place + 1)
             step_of[first + place] = step_of[other]

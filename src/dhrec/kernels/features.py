@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.intrinsics import at_least, at_most, f32, vector_log
 
 # The straight pieces of a curve. The kernels unroll this many.
@@ -63,7 +63,7 @@ def curve_terms(values: np.ndarray, groups: np.ndarray, knots: np.ndarray, slope
             out[row, feature] = _exact_curve(values[row, feature], knots, slopes, groups[row], feature)
 
 
-@kernel
+@allocating_kernel
 def exact_scores(
     values: np.ndarray,
     items: np.ndarray,

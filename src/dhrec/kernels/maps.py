@@ -43,7 +43,7 @@ def exp_rows_backward(
     """Turn the gradient of the points into that of the tangent rows, in place."""
     for row in range(start, stop):
         if flat:
-            add_row(gradient, row, time_gradient[row], tangent, row)
+            add_row(gradient, row, np.float64(time_gradient[row]), tangent, row)
             continue
         norm = math.sqrt(np.float64(dot(tangent, row, tangent, row)))
         _, ratio, slope = _exp_ratios(norm, cap)

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from dhrec.kernels.compile import kernel
+from dhrec.kernels.compile import allocating_kernel, kernel
+from dhrec.kernels.intrinsics import at_least, at_most
 from dhrec.kernels.selection import move_largest_first, pack, packed_index, packed_value
 
 # Several, so that additions to them do not wait for each other.
@@ -26,6 +27,9 @@ def heaviest_neighbours(
     heat: float,
     neighbours: np.ndarray,
     weights: np.ndarray,
+    sums: np.ndarray,
+    walks: np.ndarray,
+    keys: np.ndarray,
 ) -> None:
     """Fill each source's row with its heaviest other targets, unordered, then -1.
 
@@ -33,17 +37,15 @@ def heaviest_neighbours(
     is the logarithm of the paper's weight (5-7), given walks that each weigh 1 / degree of the middle.
     A middle node passes on at most fan_out of its edges, a different stretch for each source: if
     there are `centres`, the stretch around the place that each out edge names in the middle's row.
+    `sums` and `walks` have a zero for each target, and `keys` has room for one more.
     """
-    sums = np.zeros(len(out_ptr) - 1, np.float32)
-    walks = np.zeros(len(sums), np.int32)
-    keys = np.empty(len(sums) + 1, np.int64)
     for source in range(start, stop):
         count = 0
         for edge in range(out_ptr[source], out_ptr[source + 1]):
             first, end = np.intp(back_ptr[middles[edge]]), np.intp(back_ptr[middles[edge] + 1])
             if len(centres):
                 centre = first + centres[edge]
-                first, end = max(first, centre - fan_out // 2), min(end, centre + fan_out // 2 + 1)
+                first, end = at_least(centre - fan_out // 2, first), at_most(centre + fan_out // 2 + 1, end)
             elif end - first > fan_out:
                 first += source * 2654435761 % (end - first - fan_out + 1)
                 end = first + fan_out
@@ -54,7 +56,7 @@ def heaviest_neighbours(
                 count += walks[target] == 0
                 walks[target] += 1
                 sums[target] += weight * back_weights[back]
-        found = 0
+        found = np.intp(0)
         for place in range(count):
             target = keys[place]
             value = np.float64(sums[target])
@@ -91,7 +93,7 @@ def add_sparse_rows(
                 line[np.uint32(targets[link])] += strength * np.float32(weights[link])
 
 
-@kernel
+@allocating_kernel
 def merge_lists(
     start: int, stop: int, lists: np.ndarray, values: np.ndarray, neighbours: np.ndarray, weights: np.ndarray
 ) -> None:
@@ -120,7 +122,7 @@ def merge_lists(
             sums[target], met[target] = 0, False
 
 
-@kernel
+@allocating_kernel
 def sum_listed(
     start: int,
     stop: int,

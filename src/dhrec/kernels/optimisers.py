@@ -30,8 +30,7 @@ def adam_rows(
     """Adam's step number `step`, from 1, with `decay * rows` added to the gradient."""
     size, unbias = f32(rate / (1 - beta1**step)), f32(1 / math.sqrt(1 - beta2**step))
     width = rows.shape[1]
-    values, slopes = rows.reshape(-1), gradient.reshape(-1)
-    means, squares = mean.reshape(-1), square.reshape(-1)
+    values, slopes, means, squares = rows.flat, gradient.flat, mean.flat, square.flat
     for cell in range(np.uintp(start * width), np.uintp(stop * width)):
         slope = slopes[cell] + f32(decay) * values[cell]
         first = f32(beta1) * means[cell] + f32(1 - beta1) * slope

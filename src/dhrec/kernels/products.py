@@ -18,7 +18,7 @@ def multiply(left: np.ndarray, turned: bool, right: np.ndarray, out: np.ndarray,
     """
     depth, width = right.shape
     row_step, depth_step = (1, left.shape[1]) if turned else (left.shape[1], 1)
-    cells = left.reshape(-1)
+    cells = left.flat
     panels, quads = width - width % PANEL, len(out) - len(out) % 4
     for column in range(0, panels, PANEL):
         for row in range(0, quads, 4):

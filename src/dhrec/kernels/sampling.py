@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.dealing import below, mixed
 from dhrec.kernels.intrinsics import dot, f32, prefetch
 
@@ -38,7 +38,7 @@ def draw_outside(
         out[pair] = nth_outside(owned, first, end, below(key, pair, free)) if free else -1
 
 
-@kernel
+@allocating_kernel
 def draw_hardest(
     start: int,
     stop: int,

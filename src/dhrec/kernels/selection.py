@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.intrinsics import bits_float, f32, float_bits
 
 _LOW = 0xFFFFFFFF
@@ -53,7 +53,7 @@ def move_largest_first(keys: np.ndarray, count: int, k: int) -> None:
             high = split - 1
 
 
-@kernel
+@allocating_kernel
 def bar_below_largest(line: np.ndarray, k: int, keys: np.ndarray) -> Any:
     """A value that at least k cells exceed, and not many more: just below the k-th largest of some groups' maxima."""
     groups = len(keys) - len(keys) % SCAN_CHUNK
@@ -72,7 +72,7 @@ def bar_below_largest(line: np.ndarray, k: int, keys: np.ndarray) -> Any:
     return np.nextafter(packed_value(keys[k - 1]), f32(-np.inf))
 
 
-@kernel
+@allocating_kernel
 def select_largest(line: np.ndarray, k: int, keys: np.ndarray) -> int:
     """Pack the k largest values above -inf into keys, of length 2k + SCAN_CHUNK. Returns how many."""
     count = 0
@@ -97,7 +97,7 @@ def select_largest(line: np.ndarray, k: int, keys: np.ndarray) -> int:
     return count
 
 
-@kernel
+@allocating_kernel
 def largest_by_row(scores: np.ndarray, indices: np.ndarray) -> None:
     """Fill each row of indices with the columns of its largest scores, unordered, then -1."""
     k = indices.shape[1]
@@ -116,7 +116,7 @@ def strike_out(scores: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> N
             scores[row, indices[entry]] = -np.inf
 
 
-@kernel
+@allocating_kernel
 def shortlist_rows(scores: np.ndarray, rows: np.ndarray, slack: float, items: np.ndarray, bounds: np.ndarray) -> None:
     """Like largest_by_row for some rows, with the least chosen score plus slack, or -inf if no score was left out."""
     depth, width = items.shape[1], scores.shape[1]

@@ -31,34 +31,39 @@ def time_terms(user_time: Any, flat: bool) -> tuple[Any, Any]:
 
 
 @kernel
-def gather_negatives(
-    rivals: np.ndarray, items: np.ndarray, points: np.ndarray, columns: np.ndarray, column_of: np.ndarray
-) -> None:
-    """Copy the rivals' rows into points, and as columns, and note each rival's column."""
+def gather_negatives(rivals: np.ndarray, items: np.ndarray, points: np.ndarray, columns: np.ndarray) -> None:
+    """Copy the rivals' rows into points, and as columns."""
     for place in range(len(rivals)):
-        set_row(points, place, 1.0, items, rivals[place])
-        column_of[rivals[place]] = place
-    for first in range(0, len(rivals), 16):
+        set_row(points, place, 1.0, items, np.intp(rivals[place]))
         for axis in range(items.shape[1]):
-            for place in range(first, min(first + 16, len(rivals))):
-                columns[axis, np.uintp(place)] = points[np.uintp(place), axis]
+            columns[axis, place] = points[place, axis]
 
 
 @kernel
 def mask_seen(
-    products: np.ndarray, users: np.ndarray, indptr: np.ndarray, seen: np.ndarray, column_of: np.ndarray
+    products: np.ndarray,
+    users: np.ndarray,
+    indptr: np.ndarray,
+    seen: np.ndarray,
+    places: np.ndarray,
+    first: int,
+    count: int,
 ) -> None:
-    """Mask each user's own items. An item that is no negative has a spare column, which spares a branch."""
+    """Mask each user's own items. The columns are the items whose `places` run from `first` for `count`.
+
+    Any other item goes to the spare last column, which spares a branch.
+    """
     for row in range(len(users)):
         for edge in range(np.uintp(indptr[users[row]]), np.uintp(indptr[users[row] + 1])):
-            products[row, column_of[np.uint32(seen[edge])]] = MASKED
+            column = np.uintp(places[np.uint32(seen[edge])] - first)
+            products[row, column if column < np.uintp(count) else np.uintp(products.shape[1] - 1)] = MASKED
 
 
 @kernel
 def scatter_rows(rows: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """out[places] += rows"""
     for row in range(len(places)):
-        add_row(out, places[row], 1.0, rows, row)
+        add_row(out, np.intp(places[row]), 1.0, rows, row)
 
 
 @kernel
@@ -90,9 +95,9 @@ def softmax_tile(
         a, b = time_terms(user_times[row], flat)
         nearest = f32(np.inf)
         for pair in range(pair_ptr[row], pair_ptr[row + 1]):
-            item = pair_items[pair]
+            item = np.intp(pair_items[pair])
             pair_slopes[pair] = a * item_times[item] + b - dot(users, row, items, item)
-            nearest = min(nearest, distance_and_slope(pair_slopes[pair], flat)[0])
+            nearest = at_most(distance_and_slope(pair_slopes[pair], flat)[0], nearest)
 
         line = products[row, : len(negative_times)]
         rivals = f32(0)
@@ -107,9 +112,9 @@ def softmax_tile(
         push = 0.0
         time_pull = 0.0
         for pair in range(pair_ptr[row], pair_ptr[row + 1]):
-            item = pair_items[pair]
+            item = np.intp(pair_items[pair])
             distance, slope = distance_and_slope(pair_slopes[pair], flat)
-            logit = max(np.float64((nearest - distance) * sharpness), -LOGIT_RANGE)
+            logit = np.float64(at_least((nearest - distance) * sharpness, f32(-LOGIT_RANGE)))
             total = math.exp(logit) + rivals
             loss += pair_weights[pair] * (math.log(total) - logit)
             push += pair_weights[pair] / total
@@ -144,5 +149,6 @@ def pull_positives(
     for row in range(len(users)):
         a, _ = time_terms(user_times[row], flat)
         for pair in range(pair_ptr[row], pair_ptr[row + 1]):
-            add_row(item_gradient, pair_items[pair], pair_slopes[pair], users, row)
-            item_time_gradient[pair_items[pair]] -= pair_slopes[pair] * a
+            item, slope = np.intp(pair_items[pair]), pair_slopes[pair]
+            add_row(item_gradient, item, np.float64(slope), users, row)
+            item_time_gradient[item] -= slope * a

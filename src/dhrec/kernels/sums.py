@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.features import add_curve, log_scaled
 from dhrec.kernels.intrinsics import f32
 
@@ -37,7 +37,7 @@ def _keep(column: Any, value: Any, columns: np.ndarray, values: np.ndarray, coun
     return count + np.uintp(value != 0)
 
 
-@kernel
+@allocating_kernel
 def sparse_product(
     indptr: np.ndarray,
     sources: np.ndarray,
@@ -74,7 +74,7 @@ def sparse_product(
     return out_ptr, found[:count], sums[:count]
 
 
-@kernel
+@allocating_kernel
 def mix_columns(
     indptr: np.ndarray,
     columns: np.ndarray,
@@ -103,7 +103,7 @@ def mix_columns(
     return out_ptr, found[:count], sums[:count]
 
 
-@kernel
+@allocating_kernel
 def relative_scales(
     indptr: np.ndarray,
     columns: np.ndarray,
@@ -129,7 +129,7 @@ def relative_scales(
     return scales
 
 
-@kernel
+@allocating_kernel
 def log_sums_at(
     indptr: np.ndarray,
     columns: np.ndarray,
@@ -158,7 +158,7 @@ def log_sums_at(
     return out
 
 
-@kernel
+@allocating_kernel
 def curve_of_sums(
     indptr: np.ndarray,
     columns: np.ndarray,
@@ -197,7 +197,7 @@ def add_entries(indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, out
             line[np.uint32(columns[place])] += values[place]
 
 
-@kernel
+@allocating_kernel
 def row_totals(indptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each row's total weight, or 1 for an empty row."""
     totals = np.empty(len(indptr) - 1)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dhrec.geometry import ARCOSH_MARGIN, SQUARED_DISTANCE_CAP
-from dhrec.kernels.compile import inlined, kernel
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.intrinsics import add_row, dot, exact_dot, prefetch
 
 # The last is the paper's margin with no gradient through it.
@@ -94,7 +94,7 @@ def bpr_loss(triples: np.ndarray, rows: np.ndarray, gradient: np.ndarray) -> flo
     return total / len(triples)
 
 
-@kernel
+@allocating_kernel
 def row_penalty(triples: np.ndarray, rows: np.ndarray, strength: float, gradient: np.ndarray) -> float:
     """The mean over triples of strength / 2 times the squared length of their rows."""
     total = 0.0

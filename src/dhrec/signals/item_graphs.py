@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
-from dhrec.core.sharded import Sharded
+from dhrec.core.sharded import Sharded, total
 from dhrec.engine.scorers import Points
 from dhrec.graphs.lists import Neighbours, merged
 from dhrec.graphs.nearest import nearest_graph
@@ -135,7 +135,7 @@ class ItemGraphs:
         """Without shares, the kinds of graph weigh the same."""
         shares = shares or self.even_shares()
         graphs = [
-            Neighbours(targets, np.add.reduce([np.float32(shares[name]) * weights[name] for name in used]))
+            Neighbours(targets, total([np.float32(shares[name]) * weights[name] for name in used]))
             for targets, weights in self.kinds
             if (used := [name for name in weights if name in shares])
         ]

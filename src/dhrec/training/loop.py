@@ -79,8 +79,8 @@ class History:
 
 
 def require_finite(arrays: Mapping[str, np.ndarray], loss: float = 0.0) -> None:
-    # Users' rows that stay with their shards show in the items' outputs.
-    here = [array for array in arrays.values() if not isinstance(array, Sharded) and array.dtype.kind == "f"]
+    # Users' rows that stay with their shards show in the items' outputs. A float16 table was checked as float32.
+    here = [array for array in arrays.values() if not isinstance(array, Sharded) and array.dtype in ("f4", "f8")]
     extremes = [float(bound(array, initial=0)) for array in here for bound in (np.min, np.max)]
     if not all(abs(value) < LARGEST_VALUE for value in extremes) or not math.isfinite(loss):
         raise FitError("Training diverged, so there is no model. Lower the learning rate, `lr`.")

@@ -50,15 +50,18 @@ class LinearConfig(TrainingConfig):
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "fast": {
-        "epochs": 3,
-        "lr": 0.05,
-        "weight_decay": 0.3,
+        "epochs": 4,
+        "steps": 5,
+        "layers": 3,
+        "spectral_rounds": 2,
+        "lr": 0.07,
+        "weight_decay": 1.0,
         "negatives": 256,
-        "momentum": 0.7,
+        "momentum": 0.5,
         "init_scale": 1.0,
         "holdout": False,
         "graphs": "walk",
-        "neighbours": 200,
+        "neighbours": 100,
     },
     "best": {"dim": 128, "epochs": 30, "negatives": 1024, "weight_decay": 1.0, "trees": 300},
 }

@@ -1,13 +1,15 @@
 """The sampled softmax over distance, tile by tile."""
 
+import threading
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dhrec.core.parallel import Pool, spans
+from dhrec.core.parallel import Pool
 from dhrec.geometry import FLOAT32_RADIUS_CAP
-from dhrec.kernels.compile import LANES, zero_table
+from dhrec.kernels.compile import LANES, empty_table, padded_width, zero_table
 from dhrec.kernels.maps import exp_rows, exp_rows_backward
 from dhrec.kernels.products import multiply
 from dhrec.kernels.softmax import MASKED, gather_negatives, mask_seen, pull_positives, scatter_rows, softmax_tile
@@ -16,8 +18,18 @@ from dhrec.training.linear.sampler import Batch, Negatives
 
 # A tile's products stay in a core's own cache between the three matrix products.
 USERS_PER_TILE = 64
-# One task sums its tiles' gradients for the negatives, so its size must not follow the thread count.
-USERS_PER_TASK = 512
+# A group's users are split into sections only where that is needed for this many tasks. Each section sums its own
+# gradients for the negatives, so their number must not follow the thread count.
+ENOUGH_TASKS, LEAST_USERS_PER_TASK = 64, 512
+
+
+class _Room(threading.local):
+    """A thread's tables for one group of negatives at a time. What an earlier group left in them is harmless."""
+
+    def __init__(self, count: int, width: int) -> None:
+        self.points, self.gradient = zero_table(count, width), zero_table(count, width)
+        # The spare columns take the masks that miss, and keep rows off the same cache sets.
+        self.columns, self.products = zero_table(width, count + LANES), zero_table(USERS_PER_TILE, count + LANES)
 
 
 def softmax_loss(
@@ -36,44 +48,49 @@ def softmax_loss(
     pair_items, pair_weights = matrix.indices[batch.edges], matrix.data[batch.edges]
     pair_slopes = np.empty(len(pair_items), np.float32)
 
-    def run(task: tuple[int, int, int]) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        group, first, last = task
-        rivals = negatives.order[negatives.cuts[group] : negatives.cuts[group + 1]]
-        # Whole vectors of negatives, filled up with points too far away to count. The spare
-        # columns take the masks that miss, and keep rows off the same cache sets.
-        count = -(-len(rivals) // 64) * 64
+    groups, cuts = len(negatives.cuts) - 1, batch.group_cuts.tolist()
+    places = np.full(len(item_rows), -1, np.int32)
+    places[negatives.order] = np.arange(len(negatives.order))
+    # Whole vectors of negatives, filled up with points too far away to count.
+    count = padded_width(int(np.diff(negatives.cuts).max()))
+    room = _Room(count, width)
+    sections = max(min(ENOUGH_TASKS // groups, len(batch.users) // groups // LEAST_USERS_PER_TASK), 1)
+    gradients = [items.gradient, *(zero_table(*item_rows.shape) for _ in range(sections - 1))]
+    time_gradients = np.zeros((sections, len(item_rows)), np.float32)
+
+    def run(task: tuple[int, int]) -> float:
+        group, section = task
+        start, stop = negatives.cuts[group : group + 2].tolist()
+        first, last = (
+            cuts[group] + (cuts[group + 1] - cuts[group]) * edge // sections for edge in (section, section + 1)
+        )
+        rivals, points, gradient, columns = negatives.order[start:stop], room.points, room.gradient, room.columns
         times, time_gradient = np.full(count, -MASKED, np.float32), np.zeros(count, np.float32)
         times[: len(rivals)] = items.times[rivals]
-        points, gradient = zero_table(count, width), zero_table(count, width)
-        columns, products = zero_table(width, count + LANES), zero_table(USERS_PER_TILE, count + LANES)
-        column_of = np.full(len(item_rows), count, np.uint32)
-        gather_negatives(rivals, items.points, points, columns, column_of)
+        gather_negatives(rivals, items.points, points, columns)
         loss = 0.0
-        for span in spans(last - first, USERS_PER_TILE):
-            tile, lines = slice(first + span.start, first + span.stop), products[: span.stop - span.start]
-            multiply(users.points[tile], False, columns, lines, False)
-            mask_seen(lines, batch.users[tile], matrix.indptr, matrix.indices, column_of)
+        for low in range(first, last, USERS_PER_TILE):
+            high = min(low + USERS_PER_TILE, last)
+            lines, own, own_gradient = room.products[: high - low], users.points[low:high], users.gradient[low:high]
+            multiply(own, False, columns, lines, False)
+            mask_seen(lines, batch.users[low:high], matrix.indptr, matrix.indices, places, start, len(rivals))
             loss += softmax_tile(
-                lines, users.points[tile], users.times[tile], times, items.points, items.times,
-                batch.pair_ptr[tile.start : tile.stop + 1], pair_items, pair_weights, config.temperature, flat,
-                pair_slopes, users.gradient[tile], users.time_gradient[tile], time_gradient,
+                lines, own, users.times[low:high], times, items.points, items.times,
+                batch.pair_ptr[low : high + 1], pair_items, pair_weights, config.temperature, flat,
+                pair_slopes, own_gradient, users.time_gradient[low:high], time_gradient,
             )  # fmt: skip
-            multiply(lines, False, points, users.gradient[tile], True)
-            multiply(lines, True, users.points[tile], gradient, True)
-        return loss, rivals, gradient, time_gradient
+            multiply(lines, False, points, own_gradient, True)
+            multiply(lines, True, own, gradient, low > first)
+        if last > first:
+            # Groups share no item, so their tasks can write side by side.
+            scatter_rows(gradient, rivals, gradients[section])
+            time_gradients[section, rivals] = time_gradient[: len(rivals)]
+        return loss
 
-    cuts = batch.group_cuts.tolist()
-    tasks = [
-        (group, cuts[group] + span.start, cuts[group] + span.stop)
-        for group in range(len(cuts) - 1)
-        for span in spans(cuts[group + 1] - cuts[group], USERS_PER_TASK)
-    ]
-    total = 0.0
-    for some in spans(len(tasks), 64 * pool.threads):
-        for loss, rivals, gradient, time_gradient in pool.map(run, tasks[some]):
-            total += loss
-            scatter_rows(gradient, rivals, items.gradient)
-            items.time_gradient[rivals] += time_gradient[: len(rivals)]
+    total = sum(pool.map(run, list(product(range(groups), range(sections)))))
+    for other in gradients[1:]:
+        gradients[0] += other
+    items.time_gradient[:] = time_gradients.sum(axis=0)
     pull_positives(
         users.points, users.times, batch.pair_ptr, pair_items, pair_slopes, flat, items.gradient, items.time_gradient
     )
@@ -91,7 +108,7 @@ class _Points:
 
     @classmethod
     def above(cls, pool: Pool, tangent: np.ndarray, flat: bool) -> "_Points":
-        points, times = zero_table(*tangent.shape), np.empty(len(tangent), np.float32)
+        points, times = empty_table(*tangent.shape), np.empty(len(tangent), np.float32)
         pool.rows(exp_rows, len(tangent), tangent, FLOAT32_RADIUS_CAP, flat, points, times)
         return cls(tangent, flat, points, times, zero_table(*points.shape), np.zeros_like(times))
 
