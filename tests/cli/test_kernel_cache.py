@@ -97,3 +97,20 @@ def test_a_cache_file_that_was_cut_short_is_made_again(fresh, tmp_path, suffix):
     from_cache(fresh())
     os.truncate(next(tmp_path.rglob(f"*.{suffix}")), 5)
     assert [from_cache(fresh()) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.slow
+def test_two_processes_leave_a_fast_fit_nothing_to_compile(tmp_path, files):
+    code = f"""
+import dhrec
+from dhrec.kernels.softmax import softmax_tile
+from dhrec.training.linear.compiling import compiling_side_by_side
+from pathlib import Path
+with compiling_side_by_side():
+    pass
+compiled = set(Path({str(tmp_path)!r}).rglob("*.nbc"))
+dhrec.DHRec("fast").fit({str(files / "train.csv")!r})
+print(len(softmax_tile.stats.cache_hits), len(set(Path({str(tmp_path)!r}).rglob("*.nbc")) - compiled))
+"""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=variables, text=True).split() == ["1", "0"]

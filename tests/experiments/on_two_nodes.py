@@ -79,7 +79,7 @@ def check_training_from_parts(address):
 
     train = "train", folder, "--out", "parts.dhrec", "--preset", "fast", "--ray", address
     done = process(*train, "--since", "2024-02-01")
-    assert done.code == 0 and "training 4/4" in done.err and "driver reads" not in done.err, done.err
+    assert done.code == 0 and "training 3/3" in done.err and "driver reads" not in done.err, done.err
     assert dhrec.load("parts.dhrec").info()["data"]["first_event_time"] > "2024-02"
     process(*train, "--set", "lr=1e12", "--set", "epochs=30").refused("diverged")
     done = process(*train, "--k-core", 3)

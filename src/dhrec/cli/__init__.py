@@ -44,7 +44,7 @@ def main() -> None:
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     # Imports make a great many lasting objects, and searching them for cycles would take a fifth of a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     with cleaning_up_on_signals(), guarded_output():
         try:

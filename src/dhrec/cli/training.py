@@ -1,5 +1,6 @@
 """Commands that make, change or export a model."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,11 +73,14 @@ def train(
     reading: dict[str, Any],
 ) -> None:
     """Fit a model to a log, and save it."""
+    from dhrec.core.machine import usable_cores
     from dhrec.data.catalogue import Known
     from dhrec.models.answers import read_rules
     from dhrec.models.base import algorithm_of
     from dhrec.models.fitting import Placement
     from dhrec.models.sharded.driver import FolderFit, is_folder
+    from dhrec.training.linear.compiling import compiling_side_by_side
+    from dhrec.training.linear.config import LinearConfig
 
     given = {"model": model, "preset": preset, "seed": seed, "text_model": text_model}
     named = {key: value for key, value in given.items() if value is not None}
@@ -107,8 +111,10 @@ def train(
             if saved:
                 tell(f"Saved {out}.")
                 return
-        log = dhrec.read_interactions(data, **reading)
-        catalogue = read_catalogue(Known(log.item_ids, log.user_ids, log.provenance.options), log.titles)
+        on_cores = (device, ray) == ("cpu", None) and (threads or usable_cores()) > 1
+        with compiling_side_by_side() if on_cores and isinstance(recommender.config, LinearConfig) else nullcontext():
+            log = dhrec.read_interactions(data, **reading)
+            catalogue = read_catalogue(Known(log.item_ids, log.user_ids, log.provenance.options), log.titles)
         try:
             with show_progress() as progress:
                 recommender.fit(log, valid=valid, items=catalogue, progress=progress, **placement)

@@ -13,7 +13,7 @@ from dhrec.kernels.intrinsics import CODE_BLOCK, at_least, at_most, code_product
 
 # x is cosh(distance), 1 + distance^2 / 2, or 2 - cosine.
 HYPERBOLIC, FLAT, COSINE = range(3)
-# The rows of a block's `facts`. An item's vector is LENGTH times the unit vector of its codes, which is the codes times
+# The rows of `facts`. An item's vector is LENGTH times the unit vector of its codes, which is the codes times
 # SCALE, plus a rest of length REST at right angles to it. So the rest matters little for the queries that are near.
 TIME, SCALE, LENGTH, REST = FACTS = range(4)
 # x falls into bins by its leading bits: 128 for each doubling, from 1 to 2^40.
@@ -21,6 +21,8 @@ BIN_SHIFT, BINS, FIRST_BIN = 16, 128 * 40, 0x3F80
 # A generous bound on the relative error of a few float32 operations.
 ROUNDING = 4e-6
 PREFETCH_ITEMS = 8
+# Blocks that follow each other are taken together, up to this many, since a long loop costs less for each item.
+RUN_BLOCKS = 16
 
 
 @kernel
@@ -38,9 +40,9 @@ def encode_rows(table: np.ndarray, times: np.ndarray, items: np.ndarray, codes: 
             codes[block, column // 2, lane, column % 2] = code
             square, product, own_square = square + code * code, product + code * exact, own_square + exact * exact
         scale = 1 / math.sqrt(max(square, 1.0))
-        facts[block, TIME, lane] = times[items[place]] if len(times) else 0
-        facts[block, SCALE, lane], facts[block, LENGTH, lane] = scale, product * scale
-        facts[block, REST, lane] = math.sqrt(max(own_square - (product * scale) ** 2, 0.0))
+        facts[TIME, place] = times[items[place]] if len(times) else 0
+        facts[SCALE, place], facts[LENGTH, place] = scale, product * scale
+        facts[REST, place] = math.sqrt(max(own_square - (product * scale) ** 2, 0.0))
 
 
 @inlined
@@ -80,8 +82,8 @@ def add_bounds(
     width = queries.shape[1]
     # Products must fit int32.
     largest_code = min(2**15 - 1, 2**31 // (128 * width))
-    query, products = np.empty(width, np.int16), np.empty(CODE_BLOCK, np.int32)
-    lows, highs = np.empty(CODE_BLOCK, np.uint32), np.empty(CODE_BLOCK, np.uint32)
+    query, products = np.empty(width, np.int16), np.empty(RUN_BLOCKS * CODE_BLOCK, np.int32)
+    lows, highs = np.empty(len(products), np.uint32), np.empty(len(products), np.uint32)
     for row in range(len(queries)):
         if not placed[row]:
             continue
@@ -95,18 +97,25 @@ def add_bounds(
         # How far the query's part along an item can be off, and the square of its whole length at most.
         doubt = np.sqrt(lost) + f32(ROUNDING) * np.sqrt(square)
         reach, line = square + f32(2) * doubt * np.sqrt(square) + doubt * doubt, scores[row]
-        for place in range(len(blocks)):
-            block, first = np.uintp(blocks[place]), np.uintp(place * CODE_BLOCK)
-            code_products(codes, blocks[place] * CODE_BLOCK * width, query, products)
-            for lane in range(np.uintp(CODE_BLOCK)):
-                base, length = a * facts[block, TIME, lane] + b, facts[block, LENGTH, lane]
-                along = step * facts[block, SCALE, lane] * f32(products[lane])
+        place = 0
+        while place < len(blocks):
+            run = 0
+            while run < RUN_BLOCKS and place + run < len(blocks) and blocks[place + run] == blocks[place] + run:
+                code_products(codes, blocks[place + run] * CODE_BLOCK * width, query, products[run * CODE_BLOCK :])
+                run += 1
+            item, first = np.uintp(blocks[place] * CODE_BLOCK), np.uintp(place * CODE_BLOCK)
+            count = np.uintp(min(run * CODE_BLOCK, len(line) - place * CODE_BLOCK))
+            place += run
+            for lane in range(count):
+                base, length = a * facts[TIME, item + lane] + b, facts[LENGTH, item + lane]
+                along = step * facts[SCALE, item + lane] * f32(products[lane])
                 across = np.sqrt(at_least(reach - along * along, f32(0)))
                 x = base - along * length
-                error = f32(caution) * (across * facts[block, REST, lane] + doubt * length + f32(ROUNDING) * base)
-                table = np.int32(groups[block, lane] * BINS)
-                lows[lane], highs[lane] = table + _bin(x - error), table + _bin(x + error)
-            count = np.uintp(min(CODE_BLOCK, len(line) - place * CODE_BLOCK))
+                error = f32(caution) * (across * facts[REST, item + lane] + doubt * length + f32(ROUNDING) * base)
+                table = np.int32(groups[item + lane] * BINS)
+                lows[lane] = table + _bin(x - error)
+                if len(rising):
+                    highs[lane] = table + _bin(x + error)
             for lane in range(count):
                 line[first + lane] += falling[lows[lane]]
             if len(rising):

@@ -101,3 +101,8 @@ def cache_for(function: Callable[..., Any]) -> Any:
     except RuntimeError:
         # Numba found no folder that can be written.
         return _NoCache()
+
+
+def has_empty_cache(kernel: Any) -> bool:
+    """Whether the kernel has a cache that another process could fill, and that is still empty."""
+    return isinstance(kernel._cache, _DiskCache) and not Path(kernel._cache._cache_file._index_path).exists()

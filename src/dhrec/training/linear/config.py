@@ -50,12 +50,12 @@ class LinearConfig(TrainingConfig):
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "fast": {
-        "epochs": 4,
-        "steps": 5,
+        "epochs": 3,
+        "steps": 7,
         "layers": 3,
         "spectral_rounds": 2,
-        "lr": 0.07,
-        "weight_decay": 1.0,
+        "lr": 0.05,
+        "weight_decay": 0.3,
         "negatives": 256,
         "momentum": 0.5,
         "init_scale": 1.0,
