@@ -32,7 +32,8 @@ from dhrec.models.snapshot import Snapshot
 from dhrec.training.loop import Run
 
 MOST_RESTARTS = 2
-COPIED_BYTES = 4 << 20
+# Ray frees a hundred objects at a time, so up to that many blocks count toward the driver's memory.
+COPIED_BYTES = 512 << 10
 
 # Reads the user's catalogue, if there is one, given what is known of the log and the titles that it holds.
 CatalogueReader = Callable[[Known, Catalogue | None], Catalogue | None]
