@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support import assert_near, random_pairs
+from support import assert_near
 
 from dhrec.core.parallel import SERIAL
+from dhrec.graphs.lists import Neighbours
 from dhrec.graphs.packed import PackedGraph, packed
 from dhrec.kernels import features
 from dhrec.ranker.batches import Batch, parameters_of
@@ -109,8 +110,11 @@ def test_stored_trees_predict_what_lightgbm_does():
 
 
 def test_a_packed_graph_keeps_its_weights_and_refuses_a_stray_index():
-    graph = random_pairs(30, 30, weighted=True)
-    arrays = packed("g", graph)
-    assert_near(PackedGraph.stored("g", arrays, 30).rows(np.array([7, 2])).toarray(), graph[[7, 2]].toarray())
+    rng = np.random.default_rng(0)
+    targets = np.array([rng.permutation(600)[:5] - 1 for _ in range(599)], np.int32)
+    graph = Neighbours(targets, rng.uniform(-1, 1, targets.shape).astype(np.float32))
+    arrays = packed(SERIAL, "g", graph)
+    assert_near(PackedGraph.stored("g", arrays, 599).rows().toarray(), graph.matrix().toarray())
+    assert_near(PackedGraph.stored("g", arrays, 599).rows(np.array([7, 2])).toarray(), graph.matrix()[[7, 2]].toarray())
     with pytest.raises(ValueError, match="does not fit"):
-        PackedGraph.stored("g", arrays | {"g.indices": arrays["g.indices"] + np.uint16(1)}, 30)
+        PackedGraph.stored("g", arrays | {"g.indices": arrays["g.indices"] + np.uint16(100)}, 599)

@@ -8,7 +8,7 @@ from dhrec.core.parallel import SERIAL
 from dhrec.core.sharded import Sharded
 from dhrec.engine.scorers import Points
 from dhrec.graphs import semantic, walks
-from dhrec.graphs.lists import merged
+from dhrec.graphs.lists import Weighted, merged
 from dhrec.graphs.nearest import nearest_graph
 from dhrec.graphs.ridge import Ridge, neighbourhoods, ridge_graph
 from dhrec.graphs.sparse import compact, edge_rows
@@ -114,8 +114,13 @@ def test_merged_lists_and_their_sums_match_dense_arithmetic():
     first, second = (
         semantic.walk_graph(SERIAL, in_shards(random_pairs(seed=seed, weighted=True)), 8) for seed in (0, 1)
     )
-    dense = first.matrix().toarray() + second.matrix().toarray()
-    assert_near(merged(SERIAL, [first, second], 6).matrix().toarray(), heaviest(dense, 6))
+    parts = [
+        Weighted(first.targets, [(3, first.weights), (-1, first.weights)]),
+        Weighted(second.targets, [(1, second.weights)]),
+    ]
+    dense = 2 * first.matrix().toarray() + second.matrix().toarray()
+    assert_near(merged(SERIAL, parts, 6).matrix().toarray(), heaviest(dense, 6))
+    assert_near(merged(SERIAL, parts[:1], 8).matrix().toarray(), 2 * first.matrix().toarray())
     histories, chosen = (random_pairs(seed=2, weighted=True), np.tile(np.arange(3, 30, 2, dtype=np.int32), (30, 1)))
     assert_near(first.sums(histories, chosen), (histories @ first.matrix()).toarray()[:, 3:30:2])
 

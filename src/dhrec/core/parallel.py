@@ -23,13 +23,15 @@ Result = TypeVar("Result")
 
 # Below this much work a second thread costs more than it saves.
 LEAST_SHARED_WORK = 4096
-RANGES_PER_THREAD = 3
+# Each range takes this share of the work that is left for a thread. The last are short, so all threads end together.
+RANGES_PER_THREAD, RANGE_SHARE = 4, 0.7
 REUSED_BYTES = 31 << 20
 
 
 class Pool:
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
+        self._cuts = 1 - (1 - RANGE_SHARE / threads) ** np.arange(1, threads * RANGES_PER_THREAD)
         self._helpers = ThreadPoolExecutor(max(threads - 1, 1), thread_name_prefix="dhrec")
 
     def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -59,13 +61,20 @@ class Pool:
         if self.threads == 1 or work < LEAST_SHARED_WORK:
             kernel(0, count, *arguments)
             return
-        pieces = self.threads * RANGES_PER_THREAD
         if isinstance(rows, np.ndarray):
-            targets = (np.arange(1, pieces) * int(rows[-1]) // pieces).astype(rows.dtype)
-            cuts = [0, *rows.searchsorted(targets).tolist(), count]
+            cuts = rows.searchsorted((self._cuts * int(rows[-1])).astype(rows.dtype))
         else:
-            cuts = [count * piece // pieces for piece in range(pieces + 1)]
-        self.map(lambda span: kernel(*span, *arguments), list(pairwise(cuts)))
+            cuts = (self._cuts * count).astype(int)
+        self.map(lambda span: kernel(*span, *arguments), list(pairwise([0, *cuts.tolist(), count])))
+
+    def elementwise(self, function: np.ufunc, *tables: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """function(*tables, out=out), by ranges of rows."""
+
+        def apply(start: int, stop: int) -> None:
+            function(*(table[start:stop] for table in tables), out=out[start:stop])
+
+        self.rows(apply, len(out))
+        return out
 
     def close(self) -> None:
         self._helpers.shutdown()

@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dhrec.core.parallel import Pool
+from dhrec.core.parallel import Pool, spans
+from dhrec.core.sharded import total
 from dhrec.graphs.sparse import compact
 from dhrec.kernels.neighbours import merge_lists, sum_listed
+
+# Work on a block of sources stays in the cache. A large catalogue has larger blocks, as each may pass over all items.
+BLOCK_SOURCES, MOST_BLOCKS = 256, 256
+
+
+def _block_spans(count: int) -> list[slice]:
+    return spans(count, max(BLOCK_SOURCES, count // MOST_BLOCKS))
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,14 @@ class Neighbours:
 
     targets: np.ndarray
     weights: np.ndarray
+
+    def blocks(self) -> list["Neighbours"]:
+        return [Neighbours(self.targets[span], self.weights[span]) for span in _block_spans(len(self.targets))]
+
+    def relative_to_peaks(self) -> "Neighbours":
+        """The graph scaled so that a source's heaviest edge weighs 1 on average."""
+        peaks = self.weights.max(axis=1, initial=0)
+        return Neighbours(self.targets, self.weights / peaks[peaks > 0].mean()) if peaks.any() else self
 
     def matrix(self) -> csr_array:
         present = self.targets >= 0
@@ -30,11 +47,27 @@ class Neighbours:
         return out
 
 
-def merged(pool: Pool, graphs: Sequence[Neighbours], k: int) -> Neighbours:
+class Weighted(NamedTuple):
+    """Neighbour lists whose weights are a sum of parts. Each part is a share, and values in the shape of `targets`."""
+
+    targets: np.ndarray
+    parts: list[tuple[float, np.ndarray]]
+
+
+def merged(pool: Pool, graphs: Sequence[Weighted], k: int) -> Neighbours:
     """The sum of the graphs, cut to each source's k weights of the largest size."""
-    if len(graphs) == 1:
-        return graphs[0]
-    targets, weights = (np.hstack([each.targets for each in graphs]), np.hstack([each.weights for each in graphs]))
-    out = Neighbours(np.empty((len(targets), k), np.int32), np.zeros((len(targets), k), np.float32))
-    pool.rows(merge_lists, len(targets), targets, weights, out.targets, out.weights)
-    return out
+    count = len(graphs[0].targets)
+    alone = len(graphs) == 1
+    targets = graphs[0].targets if alone else np.empty((count, k), np.int32)
+    weights = np.zeros(targets.shape, np.float32)
+
+    def merge(span: slice) -> None:
+        sums = [total([np.float32(share) * values[span] for share, values in each.parts]) for each in graphs]
+        if alone:
+            weights[span] = sums[0]
+        else:
+            lists = np.hstack([each.targets[span] for each in graphs])
+            merge_lists(lists, np.hstack(sums), count, targets[span], weights[span])
+
+    pool.map(merge, _block_spans(count))
+    return Neighbours(targets, weights)

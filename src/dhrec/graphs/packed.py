@@ -6,21 +6,31 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from dhrec.graphs.sparse import compact, keep_edges
+from dhrec.core.parallel import Pool
+from dhrec.graphs.lists import Neighbours
+from dhrec.graphs.sparse import compact
 
 LARGEST_WEIGHT = np.iinfo(np.int16).max
 
 
-def packed(name: str, graph: csr_array) -> dict[str, np.ndarray]:
+def packed(pool: Pool, name: str, graph: Neighbours) -> dict[str, np.ndarray]:
     """Weights are whole multiples of one unit. An edge that rounds to nothing is dropped."""
-    unit = np.float32(np.abs(graph.data).max(initial=0) / LARGEST_WEIGHT or 1)
-    graph = keep_edges(graph, np.abs(graph.data) > unit / 2)
-    return {
-        f"{name}.indptr": graph.indptr,
-        f"{name}.indices": graph.indices.astype(np.uint16) if graph.shape[1] <= 2**16 else graph.indices,
-        f"{name}.values": np.rint(graph.data / unit).astype(np.int16),
-        f"{name}.unit": np.array([unit]),
-    }
+    count, blocks = len(graph.targets), graph.blocks()
+
+    def largest(block: Neighbours) -> float:
+        return np.abs(block.weights * (block.targets >= 0)).max(initial=0)
+
+    unit = np.float32(max(pool.map(largest, blocks)) / LARGEST_WEIGHT or 1)
+
+    def edges(block: Neighbours) -> tuple[np.ndarray, ...]:
+        kept = (np.abs(block.weights) > unit / 2) & (block.targets >= 0)
+        targets = block.targets[kept].astype(np.uint16 if count <= 2**16 else np.int32)
+        return np.count_nonzero(kept, axis=1), targets, np.rint(block.weights[kept] / unit).astype(np.int16)
+
+    lengths, indices, values = map(np.concatenate, zip(*pool.map(edges, blocks), strict=True))
+    indptr = np.append(0, lengths.cumsum()).astype(np.int32)
+    arrays = {"indptr": indptr, "indices": indices, "values": values, "unit": np.array([unit])}
+    return {f"{name}.{part}": array for part, array in arrays.items()}
 
 
 @dataclass(frozen=True, eq=False)

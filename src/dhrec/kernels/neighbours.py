@@ -94,13 +94,11 @@ def add_sparse_rows(
 
 
 @allocating_kernel
-def merge_lists(
-    start: int, stop: int, lists: np.ndarray, values: np.ndarray, neighbours: np.ndarray, weights: np.ndarray
-) -> None:
+def merge_lists(lists: np.ndarray, values: np.ndarray, items: int, neighbours: np.ndarray, weights: np.ndarray) -> None:
     """Add up the values of each row's repeated targets, and keep the sums of the largest size."""
-    sums, met = np.zeros(len(lists), np.float32), np.zeros(len(lists), np.bool_)
+    sums, met = np.zeros(items, np.float32), np.zeros(items, np.bool_)
     keys = np.empty(lists.shape[1] + 1, np.int64)
-    for row in range(start, stop):
+    for row in range(len(lists)):
         count = 0
         for place in range(lists.shape[1]):
             target = lists[row, place]

@@ -136,6 +136,8 @@ def softmax_tile(
 
 @kernel
 def pull_positives(
+    first_item: int,
+    end_item: int,
     users: np.ndarray,
     user_times: np.ndarray,
     pair_ptr: np.ndarray,
@@ -145,10 +147,11 @@ def pull_positives(
     item_gradient: np.ndarray,
     item_time_gradient: np.ndarray,
 ) -> None:
-    """Add the positives' share to the items' gradients. Serial, since users share items."""
+    """Add the positives' share to the gradients of a range of items."""
     for row in range(len(users)):
         a, _ = time_terms(user_times[row], flat)
         for pair in range(pair_ptr[row], pair_ptr[row + 1]):
             item, slope = np.intp(pair_items[pair]), pair_slopes[pair]
-            add_row(item_gradient, item, np.float64(slope), users, row)
-            item_time_gradient[item] -= slope * a
+            if first_item <= item < end_item:
+                add_row(item_gradient, item, np.float64(slope), users, row)
+                item_time_gradient[item] -= slope * a

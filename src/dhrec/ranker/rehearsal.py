@@ -105,9 +105,9 @@ class Rehearsal:
         training = Training(cut.before, self.config, self.run, geometry)
         arrays, graphs = fit_signals(training, (Graph,)), item_graphs(training)
         if self.shares is None:
-            arrays |= packed("graph", graphs.mix(None))
+            arrays |= packed(self.run.pool, "graph", graphs.mix(None))
             self.shares = self._shares(cut, arrays, graphs, rng)
-        arrays |= packed("graph", graphs.mix(self.shares))
+        arrays |= packed(self.run.pool, "graph", graphs.mix(self.shares))
         del graphs
 
         cut, hidden = self._hiding(cut, rng)

@@ -48,13 +48,12 @@ class Baskets(Signal):
         matrix = ShardedMatrix(training.log.whole.mapped(basket_matrix))
         if not matrix.nnz:
             return {}
-        graphs = {"walk": walk_graph(pool, matrix, NEIGHBOURS, 0.7, 0.4).matrix()}
+        graphs = {"walk": walk_graph(pool, matrix, NEIGHBOURS, 0.7, 0.4)}
         if training.config.graphs in ("all", "ridge") and ridge_is_exact(matrix, training.config):
-            graphs["ridge"] = ridge_graph(pool, matrix, RIDGE, NEIGHBOURS).matrix()
+            graphs["ridge"] = ridge_graph(pool, matrix, RIDGE, NEIGHBOURS)
         arrays: Arrays = {}
         for name, graph in graphs.items():
-            graph.data /= np.float32(np.abs(graph.max(axis=1).data).mean())
-            arrays |= packed(f"baskets.{name}", graph)
+            arrays |= packed(pool, f"baskets.{name}", graph.relative_to_peaks())
         return arrays
 
     def __init__(self, scope: Scope) -> None:

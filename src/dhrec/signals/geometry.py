@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from dhrec.core.parallel import Pool
 from dhrec.core.sharded import Sharded
 from dhrec.engine.contexts import Contexts, Task
 from dhrec.engine.scorers import Points
@@ -42,9 +43,9 @@ def _halved(table: Any) -> Any:
     return table.clip(-limit, limit).astype(np.float16, copy=False)
 
 
-def halved(arrays: Mapping[str, np.ndarray]) -> Arrays:
+def halved(pool: Pool, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """The geometry's tables as a model keeps them, in float16. That is far finer than their training."""
-    return {name: _halved(arrays[name]) for name in TABLES}
+    return dict(zip(TABLES, pool.map(_halved, [arrays[name] for name in TABLES]), strict=True))
 
 
 def _widened(table: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Graph(Signal):
 
     @staticmethod
     def fit(training: Training) -> Arrays:
-        return packed("graph", item_graphs(training).mix(training.shares))
+        return packed(training.run.pool, "graph", item_graphs(training).mix(training.shares))
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)

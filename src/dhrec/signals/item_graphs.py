@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
-from dhrec.core.sharded import Sharded, total
+from dhrec.core.sharded import Sharded
 from dhrec.engine.scorers import Points
-from dhrec.graphs.lists import Neighbours, merged
+from dhrec.graphs.lists import Neighbours, Weighted, merged
 from dhrec.graphs.nearest import nearest_graph
 from dhrec.graphs.ridge import Block, Ridge, neighbourhoods, ridge_graph
 from dhrec.graphs.semantic import sequence_graph, walk_graph
@@ -129,16 +128,18 @@ class ItemGraphs:
     def even_shares(self) -> dict[str, float]:
         """Shares under which each graph's main component weighs about the same."""
         mains = [next(iter(weights.items())) for _, weights in self.kinds]
-        return {name: float(inverse_power(np.abs(values).max(axis=1).mean())) for name, values in mains}
+        peaks = {name: np.maximum(values.max(axis=1), -values.min(axis=1)) for name, values in mains}
+        return {name: float(inverse_power(each.mean())) for name, each in peaks.items()}
 
-    def mix(self, shares: Mapping[str, float] | None) -> csr_array:
+    def mix(self, shares: Mapping[str, float] | None) -> Neighbours:
         """Without shares, the kinds of graph weigh the same."""
         shares = shares or self.even_shares()
         graphs = [
-            Neighbours(targets, total([np.float32(shares[name]) * weights[name] for name in used]))
+            Weighted(targets, parts)
             for targets, weights in self.kinds
-            if (used := [name for name in weights if name in shares])
+            if (parts := [(shares[name], values) for name, values in weights.items() if name in shares])
         ]
         if not graphs:
-            return csr_array((self.matrix.shape[1],) * 2, dtype=np.float32)
-        return merged(self.pool, graphs, self.k).matrix()
+            shape = self.matrix.shape[1], 0
+            return Neighbours(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        return merged(self.pool, graphs, self.k)

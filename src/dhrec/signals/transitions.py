@@ -75,11 +75,10 @@ class Transitions(Signal):
         own, earlier = steps.mapped(attrgetter("matrix")), steps.mapped(_Steps.earlier_items, reach)
         arrays: Arrays = {}
         for name, sources, targets in (("after", earlier, own), ("before", own, earlier)):
-            graph = heaviest_walks(training.run.pool, sources.mapped(_walks, targets, degrees), NEIGHBOURS).matrix()
-            if not graph.nnz:
+            graph = heaviest_walks(training.run.pool, sources.mapped(_walks, targets, degrees), NEIGHBOURS)
+            if graph.targets.max() < 0:
                 return {}
-            graph.data /= np.float32(graph.max(axis=1).data.mean())
-            arrays |= packed(f"transitions.{name}", graph)
+            arrays |= packed(training.run.pool, f"transitions.{name}", graph.relative_to_peaks())
         return arrays
 
     def __init__(self, scope: Scope) -> None:

@@ -186,6 +186,6 @@ def _updated(
     matrix, order = ShardedMatrix.of(fresh.seen), None if fresh.times is None else Sharded(fresh.times)
     arrays = continued(matrix, rows, changed / pairs.nnz, seeded, run, "update", config.epochs)
     graphs = ItemGraphs(run.pool, matrix, order, Points(arrays["points"], config.space == "euclidean"), config)
-    arrays |= to_arrays("graph", graphs.mix(_shares(facts))) | {"trends": _trends(fresh)}
+    arrays |= to_arrays("graph", graphs.mix(_shares(facts)).matrix()) | {"trends": _trends(fresh)}
     note(f"Took in {changed:,} changed pairs. The model has {len(users):,} users and {len(items):,} items.")
     return replace(fresh, learned=Learned(arrays, facts | {"updates": updates}))

@@ -133,7 +133,7 @@ def placed(snapshot: Snapshot, offer: Offer, learned: Mapping[str, Ranker], conf
     counts = snapshot.event_counts
     stand_ins, new = stand_ins_of(run.pool, offer.vectors, np.flatnonzero(counts), counts)
     arrays = {name: array for name, array in snapshot.learned.arrays.items() if not name.startswith(OFFER_ARRAYS)}
-    arrays |= halved(arrays)
+    arrays |= halved(run.pool, arrays)
     signals = Signals(Scope(log_of(snapshot), config, arrays, stand_ins, offer.vectors, new))
     rankers: dict[Any, Ranker] = complete_rankers(
         signals, {Task(key): each for key, each in learned.items() if key != AUDIENCE}

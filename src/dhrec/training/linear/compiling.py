@@ -13,7 +13,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.core.parallel import SERIAL
-from dhrec.graphs.propagator import Propagator
 from dhrec.graphs.semantic import walk_graph
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import compact
@@ -23,8 +22,8 @@ from dhrec.kernels.maps import exp_rows_backward
 from dhrec.kernels.softmax import softmax_tile
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.loss import softmax_loss
-from dhrec.training.linear.sampler import Batch, BatchSampler, Negatives
-from dhrec.training.optimisers import Adam
+from dhrec.training.linear.sampler import Batch, Negatives
+from dhrec.training.linear.shard import UserShard
 
 CONFIG, MATRIX = LinearConfig(), compact(csr_array(np.eye(2)))
 
@@ -36,9 +35,11 @@ def _compile_loss() -> None:
 
 
 def _compile_the_rest() -> None:
-    rows = Propagator.of(MATRIX)(SERIAL, zero_table(2, CONFIG.dim))
-    BatchSampler(MATRIX, 0, CONFIG).batch(SERIAL, 0, 1)
-    Adam(rows, CONFIG.weight_decay).step(SERIAL, rows, 1, CONFIG.lr)
+    shard = UserShard(MATRIX, SERIAL, CONFIG, 0, zero_table(2, CONFIG.dim))
+    shard.deal(0, 1)
+    shard.hide(np.zeros(2, bool))
+    rows = shard.sweep(None, np.ones(2, np.float32))
+    shard.descend(1, CONFIG.lr)
     walk_graph(SERIAL, ShardedMatrix.of(MATRIX), 1)
     # The loss needs this one last, and this process has less to do.
     exp_rows_backward(0, 2, rows, 1.0, False, np.zeros(2, np.float32), rows)

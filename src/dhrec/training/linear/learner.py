@@ -18,7 +18,7 @@ from dhrec.core.sharded import Sharded
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import inverse_power
 from dhrec.graphs.spectral import smooth_directions
-from dhrec.kernels.compile import as_table
+from dhrec.kernels.compile import as_table, empty_table
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.sampler import Negatives
 from dhrec.training.linear.shard import SECOND_DECAY, UserShard
@@ -101,12 +101,15 @@ class LinearLearner(Learner):
         self.candidates = np.flatnonzero(self.degrees).astype(np.int32)
         self.sweeps = config.layers // 2 + 1
 
+    def _sum(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.pool.elementwise(np.add, first, second, out=empty_table(*first.shape))
+
     def _forward(self, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The table that a user's output is the mean of, and the items' outputs."""
         rows = self.optimiser.rows
         sources = rows if self.config.layers % 2 else None
         for _ in range(self.sweeps - 1):
-            sources = self.shards.call("sweep", sources, scale) + rows
+            sources = self._sum(self.shards.call("sweep", sources, scale), rows)
         assert sources is not None
         return sources, self.shards.call("sweep", sources, scale)
 
@@ -121,7 +124,7 @@ class LinearLearner(Learner):
             onward = sweep < self.sweeps - 1 or self.config.layers % 2 == 1
             gradient = self.shards.call("sweep_back", gradient, scale, sweep == 0, onward)
             if onward:
-                total = gradient if total is None else total + gradient
+                total = gradient if total is None else self._sum(total, gradient)
         assert total is not None
         return loss, total
 

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.sparse import csr_array
 
-from dhrec.core.parallel import Pool
+from dhrec.core.parallel import Pool, spans
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.compile import LANES, empty_table, padded_width, zero_table
 from dhrec.kernels.maps import exp_rows, exp_rows_backward
@@ -89,11 +89,12 @@ def softmax_loss(
 
     total = sum(pool.map(run, list(product(range(groups), range(sections)))))
     for other in gradients[1:]:
-        gradients[0] += other
+        pool.elementwise(np.add, items.gradient, other, out=items.gradient)
     items.time_gradient[:] = time_gradients.sum(axis=0)
-    pull_positives(
-        users.points, users.times, batch.pair_ptr, pair_items, pair_slopes, flat, items.gradient, items.time_gradient
-    )
+    pulls = users.points, users.times, batch.pair_ptr, pair_items, pair_slopes, flat
+    # Each range of items passes over all the pairs, so a thread takes just one.
+    ranges = spans(len(item_rows), -(-len(item_rows) // pool.threads))
+    pool.map(lambda span: pull_positives(span.start, span.stop, *pulls, items.gradient, items.time_gradient), ranges)
     return total, users.tangent_gradient(pool), items.tangent_gradient(pool)
 
 
@@ -109,8 +110,14 @@ class _Points:
     @classmethod
     def above(cls, pool: Pool, tangent: np.ndarray, flat: bool) -> "_Points":
         points, times = empty_table(*tangent.shape), np.empty(len(tangent), np.float32)
-        pool.rows(exp_rows, len(tangent), tangent, FLOAT32_RADIUS_CAP, flat, points, times)
-        return cls(tangent, flat, points, times, zero_table(*points.shape), np.zeros_like(times))
+        gradient = empty_table(*tangent.shape)
+
+        def fill(start: int, stop: int) -> None:
+            exp_rows(start, stop, tangent, FLOAT32_RADIUS_CAP, flat, points, times)
+            gradient[start:stop] = 0
+
+        pool.rows(fill, len(tangent))
+        return cls(tangent, flat, points, times, gradient, np.zeros_like(times))
 
     def tangent_gradient(self, pool: Pool) -> np.ndarray:
         arguments = self.tangent, FLOAT32_RADIUS_CAP, self.flat, self.time_gradient, self.gradient

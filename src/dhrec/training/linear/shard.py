@@ -10,14 +10,18 @@ from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
 from dhrec.graphs.propagator import Propagator
-from dhrec.graphs.sparse import inverse_power, row_degrees, transposing_order
-from dhrec.kernels.compile import as_table, zero_table
+from dhrec.graphs.sparse import inverse_power, transposing_order
+from dhrec.kernels.compile import as_table, empty_table, zero_table
+from dhrec.kernels.hiding import hide_edges, restore_edges
+from dhrec.kernels.softmax import scatter_rows
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.loss import softmax_loss
 from dhrec.training.linear.sampler import BatchSampler, Negatives
 from dhrec.training.optimisers import Adam
 
 SECOND_DECAY = 0.99
+# So few that they stay in the cache until they are used.
+GATHERED_ROWS = 512
 
 
 class UserShard:
@@ -25,7 +29,7 @@ class UserShard:
         self.pool, self.config, self.matrix = pool, config, matrix
         self.optimiser = Adam(as_table(rows), config.weight_decay, (config.momentum, SECOND_DECAY))
         self.sampler = BatchSampler(matrix, first_user, config)
-        self._user_totals, self._user_degrees = matrix.sum(axis=1, dtype=np.float64), row_degrees(matrix)
+        self._user_totals = matrix.sum(axis=1, dtype=np.float64)
         # Copies in which a step zeroes its own pairs.
         self._by_user = matrix.copy()
         self._by_item, order = transposing_order(matrix)
@@ -44,17 +48,18 @@ class UserShard:
 
         A node with no edge would sit at the origin, near everyone, so its last edges stay.
         """
-        matrix, edges = self.matrix, np.empty(0, np.intp)
+        matrix, copies = self.matrix, (self._mirror, self._by_user.data, self._by_item.data)
+        restore_edges(self._hidden, matrix.data, *copies)
+        self._hidden = self._hidden[:0]
+        user_losses, item_losses = np.zeros(matrix.shape[0]), np.zeros(matrix.shape[1])
         if spared_items is not None:
-            counts = np.diff(self._batch.pair_ptr)
-            spared_users = np.repeat(counts == self._user_degrees[self._batch.users], counts)
-            edges = self._batch.edges[~(spared_users | spared_items[matrix.indices[self._batch.edges]])]
-        for chosen, values in ((self._hidden, matrix.data[self._hidden]), (edges, 0)):
-            self._by_user.data[chosen] = self._by_item.data[self._mirror[chosen]] = values
-        self._hidden = edges
-        lost = np.bincount(self.sampler.edge_users[edges], matrix.data[edges], matrix.shape[0])
-        self._user_scale = inverse_power(self._user_totals - lost)
-        return np.bincount(matrix.indices[edges], matrix.data[edges], matrix.shape[1])
+            batch, graph = self._batch, (matrix.indptr, matrix.indices, matrix.data)
+            hide_edges(
+                batch.users, batch.pair_ptr, batch.edges, *graph, spared_items, *copies, user_losses, item_losses
+            )
+            self._hidden = batch.edges
+        self._user_scale = inverse_power(self._user_totals - user_losses)
+        return item_losses
 
     def sweep(self, items: np.ndarray | None, item_scale: np.ndarray) -> np.ndarray:
         """Items to users and back: each item's mean of (user's row + user's mean of `items`)."""
@@ -66,8 +71,14 @@ class UserShard:
     def loss(self, items: np.ndarray, negatives: Negatives) -> tuple[float, np.ndarray]:
         """The loss after the last sweep, and its gradient for the items."""
         chosen = self._batch.users
-        users = self._work[chosen]
-        users -= self.optimiser.rows[chosen]
+        users = empty_table(len(chosen), items.shape[1])
+
+        def gather(start: int, stop: int) -> None:
+            for low in range(start, stop, GATHERED_ROWS):
+                span = slice(low, min(low + GATHERED_ROWS, stop))
+                np.subtract(self._work.take(chosen[span], 0), self.optimiser.rows.take(chosen[span], 0), users[span])
+
+        self.pool.rows(gather, len(chosen))
         loss, self._output_gradient, gradient = softmax_loss(
             self.pool, self.config, self.matrix, self._batch, negatives, users, items
         )
@@ -81,11 +92,12 @@ class UserShard:
             return None
         users = to_users(self.pool, gradient, self._work)
         if first:
-            self._gradient[:] = users
-            users[self._batch.users] += self._output_gradient
+            self.pool.elementwise(np.positive, users, out=self._gradient)
+            own, chosen = self._output_gradient, self._batch.users
+            self.pool.rows(lambda start, stop: scatter_rows(own[start:stop], chosen[start:stop], users), len(chosen))
             del self._output_gradient
         else:
-            self._gradient += users
+            self.pool.elementwise(np.add, self._gradient, users, out=self._gradient)
         return Propagator.of(self._by_item, None, self._user_scale)(self.pool, users)
 
     def descend(self, number: int, rate: float) -> None:
