@@ -19,6 +19,7 @@ COLUMNS: dict[str, tuple[type, float]] = {
     "kinds": (np.int16, 0),
     "values": (np.float32, 1),
 }
+SORTED_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Events:
         }
         first = [given[name] for name in ("times", "positions", "orders") if name in given]
         last = [given[name] for name in ("kinds", "values") if name in given]
-        order = np.lexsort((rows, *first, items, *last)[::-1])
+        order = _sorting_order(rows, shape[0], [*first, items, *last])
         ordered = {name: values[order] for name, values in given.items()}
         items = np.asarray(items, np.int32)[order]
         return cls(_pointers(rows, shape[0]), items, shape[1], vocabulary=vocabulary, **ordered)
@@ -192,6 +193,20 @@ class Events:
         if not sound or items.min(initial=0) < 0 or items.max(initial=0) >= n_items:
             raise ValueError("its events do not fit its users and items")
         return events
+
+
+def _sorting_order(rows: np.ndarray, count: int, keys: Sequence[np.ndarray]) -> np.ndarray:
+    """By row, and then by each key in turn. A long log is first dealt into ranges of rows, which sort in the cache."""
+    keys = [*reversed(keys), rows]
+    if len(rows) <= SORTED_AT_ONCE:
+        return np.lexsort(keys)
+    rows_in_range = -(-count // min(len(rows) // SORTED_AT_ONCE + 1, 2**16))
+    # NumPy sorts 16-bit keys by counting.
+    ranges = (rows // rows_in_range).astype(np.uint16)
+    order = np.argsort(ranges, kind="stable")
+    for part in np.split(order, np.bincount(ranges).cumsum()[:-1]):
+        part[:] = part[np.lexsort([key[part] for key in keys])]
+    return order
 
 
 def _pointers(rows: np.ndarray, count: int) -> np.ndarray:

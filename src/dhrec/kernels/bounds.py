@@ -60,6 +60,24 @@ def _time_terms(square: Any, form: int) -> tuple[Any, Any]:
 
 
 @allocating_kernel
+def _rounded(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each query in whole steps, and its step, its squared length, and how far its part along an item can be off."""
+    rounded, measures = np.empty(queries.shape, np.int16), np.empty((len(queries), 3), np.float32)
+    # Products must fit int32.
+    largest_code = min(2**15 - 1, 2**31 // (128 * queries.shape[1]))
+    for row, query in enumerate(queries):
+        step, square, lost = f32(1e-30), f32(0), f32(0)
+        for value in query:
+            step, square = max(step, abs(value) / f32(largest_code)), square + value * value
+        for column, value in enumerate(query):
+            rounded[row, column] = np.rint(value / step)
+            lost += (value - step * f32(rounded[row, column])) ** 2
+        measures[row, 0], measures[row, 1] = step, square
+        measures[row, 2] = np.sqrt(lost) + f32(ROUNDING) * np.sqrt(square)
+    return rounded, measures
+
+
+@allocating_kernel
 def add_bounds(
     queries: np.ndarray,
     placed: np.ndarray,
@@ -79,33 +97,27 @@ def add_bounds(
     bin, for one group after another, and `rising` may be empty. `groups` is in the order of the codes.
     With a `caution` of 0 in place of 1, the result is an estimate.
     """
-    width = queries.shape[1]
-    # Products must fit int32.
-    largest_code = min(2**15 - 1, 2**31 // (128 * width))
-    query, products = np.empty(width, np.int16), np.empty(RUN_BLOCKS * CODE_BLOCK, np.int32)
+    width, place = queries.shape[1], 0
+    rounded, measures = _rounded(queries)
+    products = np.empty(RUN_BLOCKS * CODE_BLOCK, np.int32)
     lows, highs = np.empty(len(products), np.uint32), np.empty(len(products), np.uint32)
-    for row in range(len(queries)):
-        if not placed[row]:
-            continue
-        step, square, lost = f32(1e-30), f32(0), f32(0)
-        for value in queries[row]:
-            step, square = max(step, abs(value) / f32(largest_code)), square + value * value
-        for column in range(width):
-            query[column] = np.rint(queries[row, column] / step)
-            lost += (queries[row, column] - step * f32(query[column])) ** 2
-        a, b = _time_terms(square, form)
-        # How far the query's part along an item can be off, and the square of its whole length at most.
-        doubt = np.sqrt(lost) + f32(ROUNDING) * np.sqrt(square)
-        reach, line = square + f32(2) * doubt * np.sqrt(square) + doubt * doubt, scores[row]
-        place = 0
-        while place < len(blocks):
-            run = 0
-            while run < RUN_BLOCKS and place + run < len(blocks) and blocks[place + run] == blocks[place] + run:
-                code_products(codes, blocks[place + run] * CODE_BLOCK * width, query, products[run * CODE_BLOCK :])
-                run += 1
-            item, first = np.uintp(blocks[place] * CODE_BLOCK), np.uintp(place * CODE_BLOCK)
-            count = np.uintp(min(run * CODE_BLOCK, len(line) - place * CODE_BLOCK))
-            place += run
+    while place < len(blocks):
+        run = 1
+        while run < RUN_BLOCKS and place + run < len(blocks) and blocks[place + run] == blocks[place] + run:
+            run += 1
+        item, first = np.uintp(blocks[place] * CODE_BLOCK), np.uintp(place * CODE_BLOCK)
+        count = np.uintp(min(run * CODE_BLOCK, scores.shape[1] - place * CODE_BLOCK))
+        # Every query meets a run while its codes are in the cache.
+        for row in range(len(queries)):
+            if not placed[row]:
+                continue
+            for block in range(run):
+                start = (blocks[place] + block) * CODE_BLOCK * width
+                code_products(codes, start, rounded[row], products[block * CODE_BLOCK :])
+            step, square, doubt = measures[row]
+            a, b = _time_terms(square, form)
+            # The square of the query's whole length, at most.
+            reach, line = square + f32(2) * doubt * np.sqrt(square) + doubt * doubt, scores[row]
             for lane in range(count):
                 base, length = a * facts[TIME, item + lane] + b, facts[LENGTH, item + lane]
                 along = step * facts[SCALE, item + lane] * f32(products[lane])
@@ -121,6 +133,7 @@ def add_bounds(
             if len(rising):
                 for lane in range(count):
                     line[first + lane] += rising[highs[lane]]
+        place += run
 
 
 @kernel

@@ -35,9 +35,10 @@ def spread(
         for column in range(0, wide, 64):
             total = zeros(64)
             for edge in range(first_edge, end_edge):
-                ahead = indices[np.uintp(min(np.intp(edge) + PREFETCH_EDGES, last))] * width + column
+                ahead = indices[np.uintp(min(np.intp(edge) + PREFETCH_EDGES, last))]
+                prefetch(column_scale, ahead)
                 for line in range(0, 64, 16):
-                    prefetch(table, ahead + line)
+                    prefetch(table, ahead * width + column + line)
                 source = np.uint32(indices[edge])
                 weight = scale * weights[edge] * column_scale[source]
                 total = add_scaled(total, weight, table, source * width + column)

@@ -51,7 +51,7 @@ class _ShardTimeline:
         by_pair = np.argsort(pairs, kind="stable")
         again = (np.diff(pairs[by_pair]) == 0) & (np.diff(times[by_pair]) < VISIT * log.weighing.horizon)
         chosen = np.delete(chosen, by_pair[1:][again])
-        chosen = chosen[np.argsort(events.times[chosen], kind="stable")]
+        chosen = chosen[np.argsort(events.times[chosen])]
         self.times, self.items, self.n_items = events.times[chosen], events.items[chosen], events.n_items
 
     def extent(self) -> tuple[int, float, np.ndarray]:

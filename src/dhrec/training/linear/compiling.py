@@ -31,7 +31,7 @@ CONFIG, MATRIX = LinearConfig(), compact(csr_array(np.eye(2)))
 def _compile_loss() -> None:
     both, rows = np.arange(2, dtype=np.int32), zero_table(2, CONFIG.dim)
     batch = Batch(both, np.array([0, 2]), np.arange(3), np.arange(2))
-    softmax_loss(SERIAL, CONFIG, MATRIX, batch, Negatives.draw(both, CONFIG, 0), rows, rows)
+    softmax_loss(SERIAL, CONFIG, MATRIX, batch, Negatives.draw(both, CONFIG, 0), rows, rows, rows.copy(), rows.copy())
 
 
 def _compile_the_rest() -> None:

@@ -40,10 +40,16 @@ def softmax_loss(
     negatives: Negatives,
     user_rows: np.ndarray,
     item_rows: np.ndarray,
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The summed loss, and its gradients for the tangent rows of the batch's users and of all items."""
+    scratch: np.ndarray,
+    user_gradient: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The summed loss, and its gradient for the items' tangent rows. That for `user_rows` goes into `user_gradient`.
+
+    `scratch` has the shape of `user_rows`, and is overwritten.
+    """
     flat = config.space == "euclidean"
-    users, items = _Points.above(pool, user_rows, flat), _Points.above(pool, item_rows, flat)
+    users = _Points.above(pool, user_rows, flat, scratch, user_gradient)
+    items = _Points.above(pool, item_rows, flat, empty_table(*item_rows.shape), empty_table(*item_rows.shape))
     width = item_rows.shape[1]
     pair_items, pair_weights = matrix.indices[batch.edges], matrix.data[batch.edges]
     pair_slopes = np.empty(len(pair_items), np.float32)
@@ -95,7 +101,9 @@ def softmax_loss(
     # Each range of items passes over all the pairs, so a thread takes just one.
     ranges = spans(len(item_rows), -(-len(item_rows) // pool.threads))
     pool.map(lambda span: pull_positives(span.start, span.stop, *pulls, items.gradient, items.time_gradient), ranges)
-    return total, users.tangent_gradient(pool), items.tangent_gradient(pool)
+    users.make_gradient_tangent(pool)
+    items.make_gradient_tangent(pool)
+    return total, items.gradient
 
 
 @dataclass(frozen=True)
@@ -108,9 +116,9 @@ class _Points:
     time_gradient: np.ndarray
 
     @classmethod
-    def above(cls, pool: Pool, tangent: np.ndarray, flat: bool) -> "_Points":
-        points, times = empty_table(*tangent.shape), np.empty(len(tangent), np.float32)
-        gradient = empty_table(*tangent.shape)
+    def above(cls, pool: Pool, tangent: np.ndarray, flat: bool, points: np.ndarray, gradient: np.ndarray) -> "_Points":
+        """Fills the tables `points` and `gradient`."""
+        times = np.empty(len(tangent), np.float32)
 
         def fill(start: int, stop: int) -> None:
             exp_rows(start, stop, tangent, FLOAT32_RADIUS_CAP, flat, points, times)
@@ -119,7 +127,6 @@ class _Points:
         pool.rows(fill, len(tangent))
         return cls(tangent, flat, points, times, gradient, np.zeros_like(times))
 
-    def tangent_gradient(self, pool: Pool) -> np.ndarray:
+    def make_gradient_tangent(self, pool: Pool) -> None:
         arguments = self.tangent, FLOAT32_RADIUS_CAP, self.flat, self.time_gradient, self.gradient
         pool.rows(exp_rows_backward, len(self.tangent), *arguments)
-        return self.gradient

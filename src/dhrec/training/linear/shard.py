@@ -37,6 +37,8 @@ class UserShard:
         self._mirror[order] = np.arange(len(order), dtype=order.dtype)
         self._hidden = np.empty(0, np.intp)
         self._work, self._gradient = zero_table(*rows.shape), zero_table(*rows.shape)
+        # A step fills only a row for each of its users, and rows that are never written take no memory.
+        self._output_gradient = empty_table(*rows.shape)
 
     def deal(self, step: int, groups: int) -> np.ndarray:
         """Choose the step's pairs. Returns how many edges each item would lose to them."""
@@ -71,7 +73,8 @@ class UserShard:
     def loss(self, items: np.ndarray, negatives: Negatives) -> tuple[float, np.ndarray]:
         """The loss after the last sweep, and its gradient for the items."""
         chosen = self._batch.users
-        users = empty_table(len(chosen), items.shape[1])
+        # A large log's tables cost more to allocate than to fill, so the loss borrows two that are idle.
+        users, scratch, own = (table[: len(chosen)] for table in (self._gradient, self._work, self._output_gradient))
 
         def gather(start: int, stop: int) -> None:
             for low in range(start, stop, GATHERED_ROWS):
@@ -79,10 +82,7 @@ class UserShard:
                 np.subtract(self._work.take(chosen[span], 0), self.optimiser.rows.take(chosen[span], 0), users[span])
 
         self.pool.rows(gather, len(chosen))
-        loss, self._output_gradient, gradient = softmax_loss(
-            self.pool, self.config, self.matrix, self._batch, negatives, users, items
-        )
-        return loss, gradient
+        return softmax_loss(self.pool, self.config, self.matrix, self._batch, negatives, users, items, scratch, own)
 
     def sweep_back(self, gradient: np.ndarray, item_scale: np.ndarray, first: bool, onward: bool) -> np.ndarray | None:
         """The transpose of `sweep`. `first` follows the loss; without `onward`, no items came in."""
@@ -95,7 +95,6 @@ class UserShard:
             self.pool.elementwise(np.positive, users, out=self._gradient)
             own, chosen = self._output_gradient, self._batch.users
             self.pool.rows(lambda start, stop: scatter_rows(own[start:stop], chosen[start:stop], users), len(chosen))
-            del self._output_gradient
         else:
             self.pool.elementwise(np.add, self._gradient, users, out=self._gradient)
         return Propagator.of(self._by_item, None, self._user_scale)(self.pool, users)
