@@ -150,7 +150,7 @@ class _IndexedScores(RankedScores):
 
     def _candidates(self, row: int, depth: int, found: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         scorer, allowed = self.scorer, NO_FILTER if self.candidates.allowed is None else self.candidates.allowed
-        parts = [each.row(row) for each in self._sparse]
+        parts = [each.cut(row) for each in self._sparse]
         linked = np.concatenate([NO_ITEMS, *(each.indices for each in parts)])
         terms = np.concatenate([NO_TERMS, *(each.data for each in parts)])
         items = np.empty(len(found) + LINKED_PER_PLACE * depth, np.int32)

@@ -19,13 +19,17 @@ from dhrec.ranker.bounds import Codes, Lookup, Scanned, form_of, table_of
 from dhrec.ranker.curves import NEW, OTHER, OWN, Ranker
 from dhrec.ranker.trees import MOST_CORRECTION
 from dhrec.signals.features import Counts, Feature, ItemValues, OwnValues, Sums
-from dhrec.signals.histories import Histories, StoredHistory
+from dhrec.signals.histories import Histories, StoredHistories
 from dhrec.signals.registry import Signals
 
 # How far float32 can be off for each unit of slope.
 ROUNDING = 1e-4
 # Up to this many events, the views of every stored history are kept.
 MOST_KEPT_EVENTS = 10_000_000
+
+
+def _consecutive(users: np.ndarray) -> bool:
+    return len(users) > 0 and users[0] >= 0 and (len(users) == 1 or bool((np.diff(users) == 1).all()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +73,8 @@ class RankedScorer(Scorer):
         """A context that brings no events has those of its user, if it has one, and ends with the log."""
         log, events, now = self.signals.scope.log, contexts.events, contexts.now
         users, as_stored = contexts.users, events is None and now is None and len(log.events) <= MOST_KEPT_EVENTS
-        if as_stored and users is not None and len(users) == 1 and users[0] >= 0:
-            return StoredHistory(log.histories, contexts.histories, users)
+        if as_stored and users is not None and _consecutive(users):
+            return StoredHistories(log.histories, contexts.histories, users)
         if events is None:
             events = log.events.take(np.full(len(contexts), -1) if contexts.users is None else contexts.users)
         if now is None and log.end is not None:

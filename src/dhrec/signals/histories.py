@@ -37,9 +37,11 @@ class Rows(NamedTuple):
     def times_arrays(self, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, columns: int) -> "Rows":
         return Rows(*sparse_product(*self, indptr, indices, data, columns, free_slots(columns)))
 
-    def row(self, row: int) -> "Rows":
-        first, end = self.indptr[row : row + 2].tolist()
-        return Rows(np.array([0, end - first], np.int32), self.indices[first:end], self.data[first:end])
+    def cut(self, row: int, count: int = 1) -> "Rows":
+        """Some rows that follow each other."""
+        indptr = self.indptr[row : row + count + 1]
+        first, end = indptr[0], indptr[-1]
+        return Rows(indptr - first, self.indices[first:end], self.data[first:end])
 
 
 @dataclass(frozen=True)
@@ -212,25 +214,26 @@ class Histories:
         return csr_array((rows.data, rows.indices, rows.indptr), shape=self.events.shape)
 
 
-class StoredHistory(Histories):
-    """One row of the log's histories. It cuts its views from theirs, which costs less than working them out."""
+class StoredHistories(Histories):
+    """Consecutive rows of the log's histories. Cutting views from theirs costs less than working them out."""
 
     def __init__(self, whole: Histories, seen: csr_array, owners: np.ndarray) -> None:
-        self.whole, self.weighing, self.seen, self.owners, self.count = whole, whole.weighing, seen, owners, 1
-        self._row = int(owners[0])
-        self.now = None if whole.now is None else whole.now[self._row : self._row + 1]
+        self.whole, self.weighing, self.seen, self.owners = whole, whole.weighing, seen, owners
+        self._first, self.count = int(owners[0]), len(owners)
+        self.now = None if whole.now is None else whole.now[self._first : self._first + self.count]
         self._views = {}
         self._found = None, None, None
 
     @unlocked_property
     def events(self) -> Events:  # type: ignore[override]
-        return self.whole.events.take(np.array([self._row]))
+        return self.whole.events.take(np.arange(self._first, self._first + self.count))
 
-    @property
+    @unlocked_property
     def keys(self) -> np.ndarray:
-        return self.view(WHOLE).indices
+        first, end = self.whole.indptr[self._first], self.whole.indptr[self._first + self.count]
+        return self.whole.keys[first:end] - self._first * self.whole.events.n_items
 
     def view(self, view: str) -> Rows:
         if view != BASKET and view not in self._views:
-            self._views[view] = self.whole.view(view).row(self._row)
+            self._views[view] = self.whole.view(view).cut(self._first, self.count)
         return super().view(view)
