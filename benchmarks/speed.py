@@ -15,7 +15,7 @@ from record import Record
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
 parser.add_argument("--catalogue", action="store_true", help="also fit the default with the folder's items file")
-parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--threads", default="2")
 given = parser.parse_args()
 train, test, peer = part(given.folder, "train"), part(given.folder, "test"), Path(__file__).with_name("als.py")
@@ -32,7 +32,7 @@ with TemporaryDirectory() as name:
     scratch, runs, threads = Path(name), defaultdict(list), ("--threads", given.threads)
     cache = {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
 
-    def fit(preset: str, *flags: object):
+    def fit(preset: str, *flags: object, cache=cache):
         return dhrec("train", train, "--out", scratch / preset, "--preset", preset, *flags, *threads, **cache)
 
     def list_all(preset: str):
@@ -44,12 +44,14 @@ with TemporaryDirectory() as name:
 
     # An installer does this, but not for an editable install.
     compileall.compile_dir(Path(find_spec("dhrec").origin).parent, quiet=1)
-    runs["fast, first run after an install"].append(fit("fast"))
+    fit("fast")
     dhrec("demo", **cache)
     list_all("fast")
-    for _ in range(given.rounds):
+    for number in range(given.rounds):
         # implicit advises one BLAS thread for fitting. Its lists are one large product, which wants them all.
         runs["ALS"].append(als("train", train, "1"))
+        empty_cache = {"NUMBA_CACHE_DIR": str(scratch / f"kernels-{number}")}
+        runs["fast, first run after an install"].append(fit("fast", cache=empty_cache))
         if given.catalogue:
             runs["default, with the catalogue"].append(fit("default", "--items", part(given.folder, "items")))
         for preset in ("fast", "default"):
