@@ -117,4 +117,4 @@ def test_a_packed_graph_keeps_its_weights_and_refuses_a_stray_index():
     assert_near(PackedGraph.stored("g", arrays, 599).rows().toarray(), graph.matrix().toarray())
     assert_near(PackedGraph.stored("g", arrays, 599).rows(np.array([7, 2])).toarray(), graph.matrix()[[7, 2]].toarray())
     with pytest.raises(ValueError, match="does not fit"):
-        PackedGraph.stored("g", arrays | {"g.indices": arrays["g.indices"] + np.uint16(100)}, 599)
+        PackedGraph.stored("g", arrays | {"g.indices": arrays["g.indices"] + np.uint16(1)}, 599)
