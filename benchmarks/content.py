@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[12_000, 100_000, 1_000_000])
     given = parser.parse_args()
     table = pd.read_csv(given.catalogue, dtype=str)
-    # This loads scikit-learn and the kernels.
+    # This loads the kernels.
     measure(table, 200)
     columns = ("vectors, s", "check for changes, s", "neighbours, s", "peak, GiB")
     with Record("content", "items", dict.fromkeys(columns, ".2f")) as record:

@@ -242,7 +242,7 @@ def test_the_nearest_items_are_a_product_s_other_colours(vectors):
 
 
 @pytest.mark.slow
-def test_loading_vectors_imports_no_vectoriser_or_encoder():
+def test_loading_vectors_imports_no_encoder():
     code = "import sys, dhrec.signals.content.neighbours; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"sklearn", "onnxruntime", "tokenizers", "huggingface_hub"} & set(loaded)
+    assert not {"onnxruntime", "tokenizers", "huggingface_hub"} & set(loaded)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any, TypeVar
 
 from dhrec.core.errors import DHRecError
@@ -104,8 +103,6 @@ class Live:
         self._stand_in_from = (0, 0)
         self._refreshing = threading.Lock()
         self._readers = ThreadPoolExecutor(4, "dhrec-read")
-        # The first new item would wait longer for this import than for its place in the model.
-        import_module("sklearn.feature_extraction.text")
         self.refresh()
 
     @property

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array, hstack
 
+from dhrec.data.ids import TEXT
 from dhrec.graphs.sparse import column_degrees, compact, edge_rows, inverse_power, scaled, with_values
 from dhrec.signals.content.fields import Field
 from dhrec.signals.content.text import labels_of, plain_text, without_punctuation, words_of
@@ -20,12 +23,10 @@ COMMON_SHARE, LEAST_COMMON = 0.5, 100
 
 def term_weights(texts: Iterable[str], terms_of: Callable[[str], list[str]]) -> csr_array:
     """1 + log(count), for each text and term. The columns are in the order of the terms."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    # scikit-learn refuses texts that hold no term at all, so a last text holds one.
-    vectoriser = CountVectorizer(analyzer=lambda text: [""] if text is None else terms_of(text), dtype=np.float32)
-    counts = compact(vectoriser.fit_transform([*texts, None])[:-1, 1:])
-    counts.sort_indices()
+    lists = pa.array(map(terms_of, texts), pa.large_list(TEXT))
+    terms = lists.values.unique().sort()
+    cells = pc.list_parent_indices(lists).to_numpy(), pc.index_in(lists.values, terms).to_numpy()
+    counts = compact(csr_array((np.ones(len(lists.values)), cells), shape=(len(lists), len(terms))))
     return with_values(counts, 1 + np.log(counts.data))
 
 
