@@ -4,13 +4,13 @@ import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, kernel
 from dhrec.kernels.intrinsics import CODE_BLOCK, f32
-from dhrec.kernels.selection import SCAN_CHUNK, packed_index, select_largest
+from dhrec.kernels.selection import key_room, packed_index, select_largest
 
 
 @allocating_kernel
 def best_blocks(scores: np.ndarray, starts: np.ndarray, blocks: np.ndarray) -> int:
     """Fill `blocks` with those of the best cells, as far as they go, and return their number."""
-    keys = np.empty(2 * len(blocks) + SCAN_CHUNK, np.int64)
+    keys = np.empty(key_room(len(blocks)), np.int64)
     cells, count = select_largest(scores, len(blocks), keys), 0
     for first in range(cells):
         best = first
@@ -81,7 +81,7 @@ def join_candidates(
         slots[item] = 0
     for item in items[:count]:
         slots[item] = 0
-    keys = np.empty(2 * len(joined) + SCAN_CHUNK, np.int64)
+    keys = np.empty(key_room(len(joined)), np.int64)
     count = count_found + select_largest(totals[count_found:count], len(joined) - count_found, keys)
     for place in range(count):
         source = place if place < count_found else count_found + packed_index(keys[place - count_found])

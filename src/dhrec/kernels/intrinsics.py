@@ -17,6 +17,7 @@ _INT = ir.IntType(32)
 f32 = np.float32
 # The rows of a table of int8 codes that `code_products` takes at once.
 CODE_BLOCK = 32
+MASK_LANES = 32
 
 
 class _Vector(types.Type):
@@ -37,10 +38,9 @@ def _address(context: Any, builder: Any, table_type: Any, place: Any, target: An
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
 
-def _times(builder: Any, values: Any, weight: Any) -> Any:
-    first = builder.insert_element(ir.Constant(values.type, None), weight, _INT(0))
-    spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, values.type.count), None))
-    return builder.fmul(spread, values, flags=["contract"])
+def _spread(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, vector.count), None))
 
 
 @intrinsic(prefer_literal=True)
@@ -57,7 +57,8 @@ def add_scaled(_: Any, total: Any, weight: Any, table: Any, offset: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         vector = arguments[0].type
         values = builder.load(_address(context, builder, table, arguments[2:], vector), align=4)
-        return builder.fadd(arguments[0], _times(builder, values, arguments[1]), flags=["contract"])
+        scaled = builder.fmul(_spread(builder, vector, arguments[1]), values, flags=["contract"])
+        return builder.fadd(arguments[0], scaled, flags=["contract"])
 
     return total(total, types.float32, table, types.intp), build
 
@@ -121,6 +122,27 @@ def code_products(_: Any, codes: Any, offset: Any, query: Any, out: Any) -> Any:
         builder.store(builder.load(total), _address(context, builder, out, (arguments[3], zero), sums), align=4)
 
     return types.void(codes, types.intp, query, out), build
+
+
+@intrinsic
+def lanes_above(_: Any, line: Any, offset: Any, bar: Any) -> Any:
+    """A bit for each of the MASK_LANES cells from line[offset] on, set where the cell is above the bar."""
+    if line.layout != "C" or line.dtype != types.float32:
+        return None
+    vector = ir.VectorType(ir.FloatType(), MASK_LANES)
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, line, arguments[:2], vector), align=4)
+        above = builder.fcmp_ordered(">", values, _spread(builder, vector, arguments[2]))
+        return builder.zext(builder.bitcast(above, ir.IntType(MASK_LANES)), ir.IntType(64))
+
+    return types.int64(line, types.intp, types.float32), build
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.true_bit)
 
 
 @intrinsic

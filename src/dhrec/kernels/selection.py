@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, inlined, kernel
-from dhrec.kernels.intrinsics import bits_float, f32, float_bits
+from dhrec.kernels.intrinsics import MASK_LANES, bits_float, f32, float_bits, lanes_above, lowest_bit
 
 _LOW = 0xFFFFFFFF
-SCAN_CHUNK = 32
 
 
 @inlined
@@ -56,7 +55,7 @@ def move_largest_first(keys: np.ndarray, count: int, k: int) -> None:
 @allocating_kernel
 def bar_below_largest(line: np.ndarray, k: int, keys: np.ndarray) -> Any:
     """A value that at least k cells exceed, and not many more: just below the k-th largest of some groups' maxima."""
-    groups = len(keys) - len(keys) % SCAN_CHUNK
+    groups = len(keys) - len(keys) % MASK_LANES
     if len(line) < 4 * groups or k == 0:
         return f32(-np.inf)
     # Two arrays take turns. With one, the compiler would use masked stores, which are slow on AMD's processors.
@@ -72,23 +71,34 @@ def bar_below_largest(line: np.ndarray, k: int, keys: np.ndarray) -> Any:
     return np.nextafter(packed_value(keys[k - 1]), f32(-np.inf))
 
 
+@inlined
+def key_room(k: int) -> int:
+    """How many keys `select_largest` needs."""
+    return 2 * k + MASK_LANES
+
+
+@inlined
+def _cells_above(line: np.ndarray, first: int, bar: Any) -> int:
+    """`lanes_above`, which may also reach the line's end."""
+    if first + MASK_LANES <= len(line):
+        return lanes_above(line, first, bar)
+    passing = 0
+    for lane in range(len(line) - first):
+        passing |= np.int64(line[first + lane] > bar) << lane
+    return passing
+
+
 @allocating_kernel
 def select_largest(line: np.ndarray, k: int, keys: np.ndarray) -> int:
-    """Pack the k largest values above -inf into keys, of length 2k + SCAN_CHUNK. Returns how many."""
+    """Pack the k largest values above -inf of a contiguous line into keys. Returns how many."""
     count = 0
     bar = bar_below_largest(line, k, keys)
-    for first in range(0, len(line), SCAN_CHUNK):
-        last = min(first + SCAN_CHUNK, len(line))
-        if last - first == SCAN_CHUNK:
-            passing = np.int32(0)
-            for offset in range(SCAN_CHUNK):
-                passing = np.int32(passing | np.int32(line[np.uintp(first + offset)] > bar))
-            if passing == 0:
-                continue
-        for index in range(first, last):
-            if line[index] > bar:
-                keys[count] = pack(line[index], index)
-                count += 1
+    for first in range(0, len(line), MASK_LANES):
+        passing = _cells_above(line, first, bar)
+        while passing:
+            index = first + lowest_bit(passing)
+            keys[np.uintp(count)] = pack(line[np.uintp(index)], index)
+            count, passing = count + 1, passing & (passing - 1)
         if count >= 2 * k:
             move_largest_first(keys, count, k)
             count, bar = k, packed_value(keys[k - 1])
@@ -101,7 +111,7 @@ def select_largest(line: np.ndarray, k: int, keys: np.ndarray) -> int:
 def largest_by_row(scores: np.ndarray, indices: np.ndarray) -> None:
     """Fill each row of indices with the columns of its largest scores, unordered, then -1."""
     k = indices.shape[1]
-    keys = np.empty(2 * k + SCAN_CHUNK, np.int64)
+    keys = np.empty(key_room(k), np.int64)
     for row in range(len(scores)):
         count = select_largest(scores[row], k, keys)
         for place in range(k):
@@ -120,7 +130,7 @@ def strike_out(scores: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> N
 def shortlist_rows(scores: np.ndarray, rows: np.ndarray, slack: float, items: np.ndarray, bounds: np.ndarray) -> None:
     """Like largest_by_row for some rows, with the least chosen score plus slack, or -inf if no score was left out."""
     depth, width = items.shape[1], scores.shape[1]
-    keys = np.empty(2 * depth + SCAN_CHUNK if depth < width else 0, np.int64)
+    keys = np.empty(key_room(depth) if depth < width else 0, np.int64)
     for place, row in enumerate(rows):
         bounds[place] = -np.inf
         if depth == width:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.features import add_curve, log_scaled
-from dhrec.kernels.intrinsics import f32
+from dhrec.kernels.intrinsics import f32, float_bits
 
 # Following a link costs about as much as passing this many columns.
 LINK_COST = 3
@@ -57,19 +57,24 @@ def sparse_product(
     out_ptr, found, sums = np.zeros(len(indptr), np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
     line, count = slots.view(np.float32), np.uintp(0)
     for row in range(len(links)):
+        # The sums are collected by the shorter way: along the whole line, or from a list of the links' targets.
+        listing, end = links[row] * LINK_COST <= columns, count
         for edge in range(indptr[row], indptr[row + 1]):
             strength = strengths[edge]
             for link in range(np.uintp(graph_ptr[sources[edge]]), np.uintp(graph_ptr[sources[edge] + 1])):
-                line[np.uint32(targets[link])] += strength * f32(weights[link])
-        # Collect the sums by the shorter way: along the whole line, or along the same links again.
-        if links[row] * LINK_COST > columns:
+                target = np.uint32(targets[link])
+                earlier = line[target]
+                line[target] = earlier + strength * f32(weights[link])
+                if listing:
+                    found[end] = target
+                    end += np.uintp(float_bits(earlier) == 0)
+        if listing:
+            for place in range(count, end):
+                target = np.uint32(found[place])
+                count, line[target] = _keep(target, line[target], found, sums, count), 0
+        else:
             for column in range(np.uintp(columns)):
                 count, line[column] = _keep(column, line[column], found, sums, count), 0
-        else:
-            for edge in range(indptr[row], indptr[row + 1]):
-                for link in range(np.uintp(graph_ptr[sources[edge]]), np.uintp(graph_ptr[sources[edge] + 1])):
-                    target = np.uint32(targets[link])
-                    count, line[target] = _keep(target, line[target], found, sums, count), 0
         out_ptr[row + 1] = count
     return out_ptr, found[:count], sums[:count]
 
