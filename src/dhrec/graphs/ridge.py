@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, get_lapack_funcs, solve_triangular
 from scipy.sparse import csr_array
 
 from dhrec.core.errors import FitError
@@ -18,6 +17,8 @@ from dhrec.core.parallel import Pool, spans
 from dhrec.graphs.lists import Neighbours
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import compact, dense_product, inverse_power, scaled, transposed
+from dhrec.kernels.cholesky import divide, factorise
+from dhrec.kernels.neighbours import largest_off_diagonal
 from dhrec.kernels.selection import largest_by_row
 
 ROWS_PER_TASK = 256
@@ -26,7 +27,7 @@ FEW_USERS = 256
 # float32 has seven digits.
 LEAST_SHARE_LEFT = 1e-6
 
-# Some items' rows of P: the items, the columns that were solved (sorted), and the values.
+# Some items' rows of P: the items, the columns that were solved, and the values.
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 Block = tuple[np.ndarray, np.ndarray]
 
@@ -74,20 +75,25 @@ def _require_regular(shares: np.ndarray) -> None:
         )
 
 
-def penalised_factor(gram: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, bool]:
-    gram = np.require(gram, requirements="W")
+def _penalised_factor(gram: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    gram = np.require(gram, requirements="WC")
     gram[np.diag_indices_from(gram)] += penalty
     diagonal = gram.diagonal().copy()
-    factor, failed_at = get_lapack_funcs("potrf", (gram,))(gram.T, lower=True, overwrite_a=True, clean=False)
     with np.errstate(all="ignore"):
-        _require_regular(np.zeros(1) if failed_at else factor.diagonal() ** 2 / diagonal)
-    return factor, True
+        _require_regular(gram.diagonal() ** 2 / diagonal if factorise(gram) else np.zeros(1))
+    return gram
 
 
-def inverse_rows(factor: tuple[np.ndarray, bool], places: np.ndarray) -> np.ndarray:
-    unit = np.zeros((len(places), len(factor[0])), np.float32)
-    unit[np.arange(len(places)), places] = 1
-    return cho_solve(factor, unit.T, overwrite_b=True, check_finite=False).T
+def _inverse_rows(factor: np.ndarray, span: slice) -> np.ndarray:
+    rows = np.eye(span.stop - span.start, len(factor), span.start, np.float32)
+    return divide(divide(rows, factor), factor, transposed=True)
+
+
+def _last_inverse_rows(factor: np.ndarray, count: int) -> np.ndarray:
+    """The last rows of U^-1 are those of its corner alone, which spares one of the two large solves."""
+    rows = np.zeros((count, len(factor)), np.float32)
+    rows[:, -count:] = divide(np.eye(count, dtype=np.float32), factor[-count:, -count:].copy())
+    return divide(rows, factor, transposed=True)
 
 
 def _dual_rows(design: csr_array, penalty: np.ndarray) -> Callable[[np.ndarray, np.ndarray], Rows]:
@@ -95,10 +101,8 @@ def _dual_rows(design: csr_array, penalty: np.ndarray) -> Callable[[np.ndarray, 
     _require_regular(np.sign(penalty))
     # Woodbury: P = L^-1 - H^T H, with H = chol(Id + X L^-1 X^T)^-1 X L^-1.
     gram = _gram(transposed(scaled(design, None, penalty**-0.5)))
-    dual, _ = penalised_factor(gram, np.ones(design.shape[0], np.float32))
-    half = solve_triangular(
-        dual, scaled(design, None, 1 / penalty).toarray(order="F"), lower=True, overwrite_b=True, check_finite=False
-    )
+    dual = _penalised_factor(gram, np.ones(design.shape[0], np.float32))
+    half = divide(scaled(design, None, 1 / penalty).toarray(order="F").T, dual).T
 
     def rows(items: np.ndarray, columns: np.ndarray) -> Rows:
         values = -half[:, items].T @ (half if len(columns) == half.shape[1] else half[:, columns])
@@ -114,8 +118,8 @@ def exact_rows(design: ShardedMatrix, penalty: np.ndarray) -> Callable[[slice], 
     """A function that gives any stretch of P's rows, from whichever side of the log is smaller."""
     everything = np.arange(design.shape[1])
     if design.shape[1] <= design.shape[0]:
-        factor = penalised_factor(design.shards.summed(_gram), penalty)
-        return lambda span: (everything[span], everything, inverse_rows(factor, everything[span]))
+        factor = _penalised_factor(design.shards.summed(_gram), penalty)
+        return lambda span: (everything[span], everything, _inverse_rows(factor, span))
     rows = _dual_rows(design.whole(), penalty)
     return lambda span: rows(everything[span], everything)
 
@@ -160,16 +164,7 @@ def ridge_graph(
     guess = penalty + mass
 
     def keep(rows: Rows) -> None:
-        items, columns, values = rows
-        own = np.arange(len(items)), columns.searchsorted(items)
-        diagonal[items] = values[own]
-        values[own] = 0
-        size = np.abs(values) * guess[columns]
-        size[size == 0] = -np.inf
-        chosen = np.empty((len(items), k), np.int32)
-        largest_by_row(np.ascontiguousarray(size), chosen)
-        neighbours[items] = np.where(chosen >= 0, columns[chosen], -1)
-        weights[items] = -np.take_along_axis(values, chosen, axis=1)
+        largest_off_diagonal(*rows, guess[rows[1]], diagonal, neighbours, weights)
 
     if blocks is None:
         solve = exact_rows(design, penalty)
@@ -182,8 +177,14 @@ def ridge_graph(
 
         def solve_block(block: Block) -> None:
             items, members = block
-            factor = penalised_factor(by_item.summed(_gram_of_some, members), penalty[members])
-            keep((items, members, inverse_rows(factor, members.searchsorted(items))))
+            members = np.append(np.setdiff1d(members, items, assume_unique=True), items)
+            factor = _penalised_factor(by_item.summed(_gram_of_some, members), penalty[members])
+            keep((items, members, _last_inverse_rows(factor, len(items))))
 
         pool.map(solve_block, blocks)
-    return Neighbours(neighbours, np.where(neighbours >= 0, weights / diagonal[neighbours], 0))
+
+    def scale(span: slice) -> None:
+        weights[span] /= -diagonal.take(neighbours[span])
+
+    pool.map(scale, spans(count, ROWS_PER_TASK))
+    return Neighbours(neighbours, weights)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, kernel
-from dhrec.kernels.intrinsics import at_least, at_most
-from dhrec.kernels.selection import move_largest_first, pack, packed_index, packed_value
+from dhrec.kernels.intrinsics import at_least, at_most, f32
+from dhrec.kernels.selection import key_room, move_largest_first, pack, packed_index, packed_value, select_largest
 
 # Several, so that additions to them do not wait for each other.
 SPARE_CELLS = 16
@@ -72,6 +72,34 @@ def heaviest_neighbours(
         for place in range(k):
             neighbours[source, place] = packed_index(keys[place]) if place < found else -1
             weights[source, place] = packed_value(keys[place]) if place < found else 0
+
+
+@allocating_kernel
+def largest_off_diagonal(
+    items: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scales: np.ndarray,
+    diagonal: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """From some rows and columns of a square matrix, keep each item's own value, and its largest others.
+
+    They are chosen by their size times the column's scale, and a zero is never chosen.
+    """
+    k, sizes = neighbours.shape[1], np.empty(len(columns), np.float32)
+    keys = np.empty(key_room(k), np.int64)
+    for row in range(len(items)):
+        item, own = items[row], f32(0)
+        for place in range(len(columns)):
+            value, is_own = values[row, place], columns[place] == item
+            own += value if is_own else f32(0)
+            sizes[place] = f32(-np.inf) if is_own | (value == 0) else abs(value) * scales[place]
+        diagonal[item] = own
+        for slot in range(select_largest(sizes, k, keys)):
+            place = packed_index(keys[slot])
+            neighbours[item, slot], weights[item, slot] = columns[place], values[row, place]
 
 
 @kernel
