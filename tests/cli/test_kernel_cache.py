@@ -106,8 +106,8 @@ import dhrec
 from dhrec.kernels.softmax import softmax_tile
 from dhrec.training.linear.compiling import compiling_side_by_side
 from pathlib import Path
-with compiling_side_by_side():
-    pass
+with compiling_side_by_side(True) as finish:
+    finish()
 compiled = set(Path({str(tmp_path)!r}).rglob("*.nbc"))
 dhrec.DHRec("fast").fit({str(files / "train.csv")!r})
 print(len(softmax_tile.stats.cache_hits), len(set(Path({str(tmp_path)!r}).rglob("*.nbc")) - compiled))

@@ -7,6 +7,7 @@ from support import assert_near, random_pairs, random_table
 import dhrec
 from dhrec import geometry
 from dhrec.core.parallel import SERIAL
+from dhrec.graphs import rounded
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import edge_rows
 from dhrec.research.recipes import triple_learner
@@ -28,6 +29,13 @@ def linear(matrix, config, scale):
     return LinearLearner(SERIAL, ShardedMatrix.of(matrix), config, Schedule(0), rows, shard), shard, rows
 
 
+@pytest.fixture(params=[(np.float32, 1e-4), (rounded.BFLOAT16, 3e-3)], ids=["unrounded", "bfloat16"])
+def tolerance(request, monkeypatch):
+    """The same kernels take float32 tables, and then no error can hide in the rounding."""
+    monkeypatch.setattr(rounded, "BFLOAT16", request.param[0])
+    return request.param[1]
+
+
 def padded(groups):
     width = max(map(len, groups))
     return torch.tensor([[*group, *[-1] * (width - len(group))] for group in groups])
@@ -35,7 +43,7 @@ def padded(groups):
 
 @pytest.mark.parametrize("space", ["hyperbolic", "euclidean"])
 @pytest.mark.parametrize(("layers", "dim", "negatives"), [(1, 5, 90), (2, 64, 30), (3, 20, 30), (4, 70, 90)])
-def test_the_sampled_softmax_and_linear_encoder(monkeypatch, space, layers, dim, negatives):
+def test_the_sampled_softmax_and_linear_encoder(monkeypatch, tolerance, space, layers, dim, negatives):
     from dhrec.training.autograd.linear import Sweeps
 
     monkeypatch.setattr(sampler, "FULL_SOFTMAX_ITEMS", 0)
@@ -49,13 +57,13 @@ def test_the_sampled_softmax_and_linear_encoder(monkeypatch, space, layers, dim,
     groups = np.split(batch.users, batch.group_cuts[1:-1]), np.split(rivals.order, rivals.cuts[1:-1])
     expected = reference.loss(torch.tensor(batch.edges), *(padded([g.tolist() for g in side]) for side in groups))
     expected.backward()
-    assert loss == pytest.approx(expected.item(), rel=1e-4)
-    assert_near(item_gradient, reference.items.grad, 1e-3)
-    assert_near(shard._gradient, reference.users.grad, 1e-3)
+    assert loss == pytest.approx(expected.item(), rel=tolerance)
+    assert_near(item_gradient, reference.items.grad, 10 * tolerance)
+    assert_near(shard._gradient, reference.users.grad, 10 * tolerance)
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3, 4])
-def test_a_user_is_the_sum_of_the_layers_with_no_row_of_their_own(layers):
+def test_a_user_is_the_sum_of_the_layers_with_no_row_of_their_own(tolerance, layers):
     matrix = random_pairs()
     learner, _, rows = linear(matrix, LinearConfig(dim=16, layers=layers), 1)
     pairs, (users, items), total = matrix.toarray(), rows.values(), 0
@@ -63,7 +71,7 @@ def test_a_user_is_the_sum_of_the_layers_with_no_row_of_their_own(layers):
     for _ in range(layers):
         users, items = to_users @ items, to_items @ users
         total += users
-    assert_near(to_users @ learner.outputs()["sources"], total)
+    assert_near(to_users @ learner.outputs()["sources"], total, tolerance)
 
 
 @pytest.mark.parametrize("scale", [0, 100], ids=["all points equal", "far from the origin"])

@@ -43,6 +43,11 @@ def test_a_product_has_each_column_once(slots, columns, density):
     )
 
 
+def test_a_sum_that_passes_through_zero_is_listed_once(slots):
+    rows, graph = csr_array(np.ones((1, 3), np.float32)), csr_array(np.float32([[1, 2], [-1, -2], [5, 0]]))
+    assert dense(sums.sparse_product(*parts(rows), *parts(graph), 2000, slots), 2).tolist() == [[5, 0]]
+
+
 def test_mixed_columns_are_the_product_with_the_transpose(slots):
     rows, mixes = signed(5, 30), signed(20, 30)
     assert_near(dense(sums.mix_columns(*parts(rows), *parts(mixes), slots), 20), (rows @ mixes.T).toarray())

@@ -15,6 +15,7 @@ from dhrec.core.parallel import SERIAL
 from dhrec.core.sharded import Sharded
 from dhrec.data.catalogue import match_catalogue
 from dhrec.data.sharded_reading import NotShardedError
+from dhrec.graphs import rounded
 from dhrec.models.base import algorithm_of
 from dhrec.models.fitting import Placement
 from dhrec.models.sharded import fitting
@@ -87,7 +88,9 @@ def shared_share(first, second, k=10):
     ],
     ids=["every column", "times", "no times"],
 )
-def test_shards_give_the_model_of_one_machine(tmp_path, shop, export, columns, reading, shards):
+def test_shards_give_the_model_of_one_machine(monkeypatch, tmp_path, shop, export, columns, reading, shards):
+    # Shards add in another order, and rounding to bfloat16 would magnify those last digits.
+    monkeypatch.setattr(rounded, "BFLOAT16", np.float32)
     folder, model = folder_of(export[columns or export.columns], tmp_path / "log"), brief("dhrec")
     paths = (
         fitted_in_shards(model, folder, shards, items=shop[1], **reading),

@@ -1,10 +1,9 @@
 """Commands that make, change or export a model."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import dhrec
 from dhrec.cli import flags
@@ -45,6 +44,7 @@ def _check_rules(rules: dict[str, Any], items: Any, titles: Any, catalogue: Any)
 
 @reads_logs
 def train(
+    context: Context,
     data: Data,
     out: ModelOut,
     model: Annotated[str | None, Option(metavar="NAME", help="dhrec, unless a baseline is named.")] = None,
@@ -74,20 +74,25 @@ def train(
 ) -> None:
     """Fit a model to a log, and save it."""
     from dhrec.core.machine import usable_cores
-    from dhrec.data.catalogue import Known
-    from dhrec.models.answers import read_rules
-    from dhrec.models.base import algorithm_of
-    from dhrec.models.fitting import Placement
-    from dhrec.models.sharded.driver import FolderFit, is_folder
     from dhrec.training.linear.compiling import compiling_side_by_side
-    from dhrec.training.linear.config import LinearConfig
 
     given = {"model": model, "preset": preset, "seed": seed, "text_model": text_model}
     named = {key: value for key, value in given.items() if value is not None}
     chosen: dict[str, Any] = (
         (flags.read_config(config) if config else {}) | dict(flags.pairs("--set", settings)) | named
     )
-    recommender = dhrec.create(chosen.pop("model", "dhrec"), **chosen)
+    name, on_cores = chosen.pop("model", "dhrec"), (device, ray) == ("cpu", None) and (threads or usable_cores()) > 1
+    is_linear = name == "dhrec" and chosen.get("preset") != "paper"
+    # Before the slow imports, which the other process then does meanwhile.
+    finish_compiling = context.with_resource(compiling_side_by_side(on_cores and is_linear))
+
+    from dhrec.data.catalogue import Known
+    from dhrec.models.answers import read_rules
+    from dhrec.models.base import algorithm_of
+    from dhrec.models.fitting import Placement
+    from dhrec.models.sharded.driver import FolderFit, is_folder
+
+    recommender = dhrec.create(name, **chosen)
     algorithm_of(recommender).check_placement(device, ray)
     check_writable(out)
     flags.check_distinct(out, data, valid, items, config, rules)
@@ -111,10 +116,9 @@ def train(
             if saved:
                 tell(f"Saved {out}.")
                 return
-        on_cores = (device, ray) == ("cpu", None) and (threads or usable_cores()) > 1
-        with compiling_side_by_side() if on_cores and isinstance(recommender.config, LinearConfig) else nullcontext():
-            log = dhrec.read_interactions(data, **reading)
-            catalogue = read_catalogue(Known(log.item_ids, log.user_ids, log.provenance.options), log.titles)
+        log = dhrec.read_interactions(data, **reading)
+        catalogue = read_catalogue(Known(log.item_ids, log.user_ids, log.provenance.options), log.titles)
+        finish_compiling()
         try:
             with show_progress() as progress:
                 recommender.fit(log, valid=valid, items=catalogue, progress=progress, **placement)

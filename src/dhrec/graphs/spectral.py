@@ -7,13 +7,13 @@ from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
 from dhrec.core.sharded import Sharded
-from dhrec.graphs.propagator import Propagator
+from dhrec.graphs.rounded import product, rounded, rounded_product, rounded_table
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import inverse_power, transposed
 from dhrec.kernels.compile import as_table, zero_table
 
 # Directions this much weaker than the strongest are rounding noise: the graph has a lower rank.
-RANK_TOLERANCE = 1e-6
+RANK_TOLERANCE = 1e-5
 
 
 def _whitened(table: np.ndarray) -> np.ndarray:
@@ -31,18 +31,18 @@ class _Users:
     """One shard's users: their edges in both directions, and their rows."""
 
     def __init__(self, matrix: csr_array, pool: Pool, item_scale: np.ndarray, dim: int) -> None:
-        scale = inverse_power(matrix.sum(axis=1), 0.5)
-        self.to_users = Propagator(matrix, scale, item_scale)
-        self.to_items = Propagator(transposed(matrix), item_scale, scale)
-        self.pool, self.dim, self.rows = pool, dim, zero_table(matrix.shape[0], dim)
+        self.by_user, self.by_item, self.pool, self.dim = matrix, transposed(matrix), pool, dim
+        self.user_scale, self.item_scale = inverse_power(matrix.sum(axis=1)), item_scale
+        self.rows = zero_table(matrix.shape[0], dim)
 
     def sweep(self, items: np.ndarray) -> np.ndarray:
-        return self.to_items(self.pool, self.to_users(self.pool, items, self.rows))
+        users = rounded_product(self.pool, self.by_user, items, rounded_table(*self.rows.shape), self.user_scale)
+        return product(self.pool, self.by_item, users, self.item_scale)
 
     def place(self, items: np.ndarray, rng: np.random.Generator | None, length: float) -> None:
         """Among their items, or with a generator at random."""
         if rng is None:
-            self.to_users(self.pool, items, self.rows)
+            product(self.pool, self.by_user, items, out=self.rows)
         else:
             self.rows[:, : self.dim] = rng.standard_normal((len(self.rows), self.dim), np.float32)
         _set_length(self.rows, length)
@@ -52,12 +52,14 @@ def smooth_directions(
     pool: Pool, matrix: ShardedMatrix, dim: int, rounds: int, rng: np.random.Generator, length: float = 1.0
 ) -> tuple[Sharded[np.ndarray], np.ndarray]:
     """Rows of one length for users and items, near the top singular space of Du^-1/2 R Di^-1/2."""
-    users = matrix.shards.mapped(_Users, pool, inverse_power(matrix.column_totals, 0.5), dim)
+    scale = inverse_power(matrix.column_totals, 0.5)
+    users = matrix.shards.mapped(_Users, pool, scale, dim)
     items = as_table(rng.standard_normal((matrix.shape[1], dim), np.float32))
     for round_ in range(rounds):
-        items = users.summed(_Users.sweep, items)
+        items = users.summed(_Users.sweep, rounded(pool, items, scale=scale))
         if round_ % 2 or round_ == rounds - 1:
             items = _whitened(items)
-    users.each(_Users.place, items, None if rounds else users.beside(rng.spawn(len(users))), length)
+    generators = None if rounds else users.beside(rng.spawn(len(users)))
+    users.each(_Users.place, rounded(pool, items, scale=scale), generators, length)
     _set_length(items, length)
     return users.mapped(attrgetter("rows")), items

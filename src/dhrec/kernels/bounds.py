@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, inlined, kernel
-from dhrec.kernels.intrinsics import CODE_BLOCK, at_least, at_most, code_products, dot, f32, float_bits, prefetch
+from dhrec.kernels.intrinsics import CODE_BLOCK, at_least, at_most, code_products, dot, f32, float_bits, prefetch_row
 
 # x is cosh(distance), 1 + distance^2 / 2, or 2 - cosine.
 HYPERBOLIC, FLAT, COSINE = range(3)
@@ -151,9 +151,7 @@ def add_estimates(
     """`add_bounds` with no caution, for one query as a row, and scattered items of the table itself."""
     a, b = _time_terms(dot(query, 0, query, 0), form)
     for place, item in enumerate(items):
-        ahead = items[min(place + PREFETCH_ITEMS, len(items) - 1)]
-        for line in range(0, table.shape[1], 16):
-            prefetch(table, ahead * table.shape[1] + line)
+        prefetch_row(table, np.intp(items[min(place + PREFETCH_ITEMS, len(items) - 1)]))
         time = f32(0) if form == COSINE else times[item]
         entry = groups[item] * BINS + _bin(a * time + b - dot(query, 0, table, item))
         scores[place] += falling[entry] + (rising[entry] if len(rising) else f32(0))

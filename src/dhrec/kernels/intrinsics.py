@@ -43,6 +43,22 @@ def _spread(builder: Any, vector: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, vector.count), None))
 
 
+def _load(context: Any, builder: Any, table_type: Any, place: Any, vector: Any) -> Any:
+    """Floats from a table of float32, or of uint16 that holds bfloat16: the upper half of a float32."""
+    if table_type.dtype == types.float32:
+        return builder.load(_address(context, builder, table_type, place, vector), align=4)
+    halves, words = ir.VectorType(ir.IntType(16), vector.count), ir.VectorType(_INT, vector.count)
+    bits = builder.zext(builder.load(_address(context, builder, table_type, place, halves), align=2), words)
+    return builder.bitcast(builder.shl(bits, ir.Constant(words, 16)), vector)
+
+
+def _bfloat16(builder: Any, values: Any) -> Any:
+    """The bits of the nearest ones."""
+    halves, words = ir.VectorType(ir.IntType(16), values.type.count), ir.VectorType(_INT, values.type.count)
+    bits = builder.add(builder.bitcast(values, words), ir.Constant(words, 0x8000))
+    return builder.trunc(builder.lshr(bits, ir.Constant(words, 16)), halves)
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, width: Any) -> Any:
     """A vector of zeros, of a literal width."""
@@ -56,11 +72,19 @@ def add_scaled(_: Any, total: Any, weight: Any, table: Any, offset: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         vector = arguments[0].type
-        values = builder.load(_address(context, builder, table, arguments[2:], vector), align=4)
+        values = _load(context, builder, table, arguments[2:], vector)
         scaled = builder.fmul(_spread(builder, vector, arguments[1]), values, flags=["contract"])
         return builder.fadd(arguments[0], scaled, flags=["contract"])
 
     return total(total, types.float32, table, types.intp), build
+
+
+@intrinsic
+def times(_: Any, values: Any, weight: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.fmul(arguments[0], _spread(builder, arguments[0].type, arguments[1]))
+
+    return values(values, types.float32), build
 
 
 @intrinsic
@@ -90,7 +114,8 @@ def lane_sum(_: Any, values: Any) -> Any:
 @intrinsic
 def store(_: Any, values: Any, table: Any, offset: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        builder.store(arguments[0], _address(context, builder, table, arguments[1:], arguments[0].type), align=4)
+        cells = arguments[0] if table.dtype == types.float32 else _bfloat16(builder, arguments[0])
+        builder.store(cells, _address(context, builder, table, arguments[1:], cells.type), align=2)
 
     return types.void(values, table, types.intp), build
 
@@ -197,6 +222,12 @@ def at_least(x: Any, floor: Any) -> Any:
 @inlined
 def at_most(x: Any, cap: Any) -> Any:
     return cap if x > cap else x
+
+
+@inlined
+def prefetch_row(table: np.ndarray, row: int) -> None:
+    for column in range(0, table.shape[1], 16):
+        prefetch(table, row * table.shape[1] + column)
 
 
 @inlined

@@ -7,13 +7,25 @@ import numpy as np
 
 from dhrec.geometry import FLOAT32_ARCOSH_MARGIN
 from dhrec.kernels.compile import inlined, kernel
-from dhrec.kernels.intrinsics import add_row, at_least, at_most, dot, f32, set_row, vector_exp, vector_log
+from dhrec.kernels.intrinsics import (
+    add_row,
+    at_least,
+    at_most,
+    dot,
+    f32,
+    prefetch,
+    prefetch_row,
+    set_row,
+    vector_exp,
+    vector_log,
+)
 
 # Logits are taken from the user's nearest positive. A negative this far behind it counts as 0,
 # which keeps denormals out of the products; one this far ahead is capped, which keeps sums finite.
 LOGIT_RANGE = 40.0
 # An inner product that puts a seen item out of that range at any temperature.
 MASKED = -1e15
+PREFETCH_ROWS = 8
 
 
 @inlined
@@ -30,13 +42,23 @@ def time_terms(user_time: Any, flat: bool) -> tuple[Any, Any]:
     return (f32(1), user_time - f32(1)) if flat else (user_time, f32(0))
 
 
+@inlined
+def _ahead(rows: np.ndarray, place: int) -> int:
+    """The row to prefetch while working on rows[place]."""
+    return np.intp(rows[at_most(place + PREFETCH_ROWS, len(rows) - 1)])
+
+
 @kernel
 def gather_negatives(rivals: np.ndarray, items: np.ndarray, points: np.ndarray, columns: np.ndarray) -> None:
     """Copy the rivals' rows into points, and as columns."""
     for place in range(len(rivals)):
+        prefetch_row(items, _ahead(rivals, place))
         set_row(points, place, 1.0, items, np.intp(rivals[place]))
+    # Sixteen rows at a time fill whole cache lines of the columns.
+    for first in range(0, len(points), 16):
         for axis in range(items.shape[1]):
-            columns[axis, place] = points[place, axis]
+            for place in range(16):
+                columns[axis, np.uintp(first + place)] = points[np.uintp(first + place), axis]
 
 
 @kernel
@@ -54,6 +76,7 @@ def mask_seen(
     Any other item goes to the spare last column, which spares a branch.
     """
     for row in range(len(users)):
+        prefetch(seen, indptr[_ahead(users, row)])
         for edge in range(np.uintp(indptr[users[row]]), np.uintp(indptr[users[row] + 1])):
             column = np.uintp(places[np.uint32(seen[edge])] - first)
             products[row, column if column < np.uintp(count) else np.uintp(products.shape[1] - 1)] = MASKED
@@ -63,6 +86,7 @@ def mask_seen(
 def scatter_rows(rows: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """out[places] += rows"""
     for row in range(len(places)):
+        prefetch_row(out, _ahead(places, row))
         add_row(out, np.intp(places[row]), 1.0, rows, row)
 
 
@@ -95,6 +119,7 @@ def softmax_tile(
         a, b = time_terms(user_times[row], flat)
         nearest = f32(np.inf)
         for pair in range(pair_ptr[row], pair_ptr[row + 1]):
+            prefetch_row(items, _ahead(pair_items, pair))
             item = np.intp(pair_items[pair])
             pair_slopes[pair] = a * item_times[item] + b - dot(users, row, items, item)
             nearest = at_most(distance_and_slope(pair_slopes[pair], flat)[0], nearest)
@@ -151,6 +176,9 @@ def pull_positives(
     for row in range(len(users)):
         a, _ = time_terms(user_times[row], flat)
         for pair in range(pair_ptr[row], pair_ptr[row + 1]):
+            ahead = _ahead(pair_items, pair)
+            if first_item <= ahead < end_item:
+                prefetch_row(item_gradient, ahead)
             item, slope = np.intp(pair_items[pair]), pair_slopes[pair]
             if first_item <= item < end_item:
                 add_row(item_gradient, item, np.float64(slope), users, row)

@@ -4,7 +4,7 @@ The encoder sweeps from items to users and back. With H the items' rows, each sw
 H = item rows + mean over an item's users of (user rows + mean of H over the user's items).
 A user's output is the mean of the last H over their items, which is Z1 + ... + ZL, and an item's
 is the last sweep without its own row. That takes L + 1 products of half the graph, where
-propagating both sides layer by layer would take 2L.
+propagating both sides layer by layer would take 2L. The gradient goes back by sweeps of the same form.
 """
 
 from collections.abc import Mapping
@@ -15,10 +15,11 @@ import numpy as np
 
 from dhrec.core.parallel import Pool
 from dhrec.core.sharded import Sharded
+from dhrec.graphs.rounded import rounded
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import inverse_power
 from dhrec.graphs.spectral import smooth_directions
-from dhrec.kernels.compile import as_table, empty_table
+from dhrec.kernels.compile import as_table
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.sampler import Negatives
 from dhrec.training.linear.shard import SECOND_DECAY, UserShard
@@ -101,30 +102,28 @@ class LinearLearner(Learner):
         self.candidates = np.flatnonzero(self.degrees).astype(np.int32)
         self.sweeps = config.layers // 2 + 1
 
-    def _sum(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return self.pool.elementwise(np.add, first, second, out=empty_table(*first.shape))
-
-    def _forward(self, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The table that a user's output is the mean of, and the items' outputs."""
-        rows = self.optimiser.rows
-        sources = rows if self.config.layers % 2 else None
-        for _ in range(self.sweeps - 1):
-            sources = self._sum(self.shards.call("sweep", sources, scale), rows)
-        assert sources is not None
-        return sources, self.shards.call("sweep", sources, scale)
+    def _forward(self, scale: np.ndarray, for_loss: bool) -> tuple[np.ndarray | None, np.ndarray]:
+        """The items' means after the last sweep but one, if there is one, and after the last."""
+        earlier = means = None
+        for sweep in range(self.sweeps):
+            # An even number of layers starts from the users' rows alone.
+            sources = rounded(self.pool, self.optimiser.rows, means) if sweep or self.config.layers % 2 else None
+            earlier, means = means, self.shards.call("sweep", sources, scale, for_loss and sweep == self.sweeps - 1)
+        assert means is not None
+        return earlier, means
 
     def gradient(self, step: int) -> tuple[float, np.ndarray]:
         """A step's loss and the item rows' gradient. The shards keep that of the user rows."""
         negatives = Negatives.draw(self.candidates, self.config, step)
         losing = self.shards.call("deal", step, len(negatives.cuts) - 1)
         scale = inverse_power(self.totals - self.shards.call("hide", losing == self.degrees))
-        loss, gradient = self.shards.call("loss", self._forward(scale)[1], negatives)
+        loss, gradient = self.shards.call("loss", self._forward(scale, for_loss=True)[1], negatives)
         total = None
         for sweep in range(self.sweeps):
-            onward = sweep < self.sweeps - 1 or self.config.layers % 2 == 1
-            gradient = self.shards.call("sweep_back", gradient, scale, sweep == 0, onward)
-            if onward:
-                total = gradient if total is None else self._sum(total, gradient)
+            last, items = sweep == self.sweeps - 1, rounded(self.pool, gradient, total, scale)
+            onward = not last or self.config.layers % 2 == 1
+            found = self.shards.call("sweep_back", items, last, onward)
+            total = found if onward else total
         assert total is not None
         return loss, total
 
@@ -148,6 +147,9 @@ class LinearLearner(Learner):
 
     def outputs(self) -> Arrays:
         self.shards.call("hide", None)
-        sources, tangents = self._forward(inverse_power(self.totals))
-        items = {"item_rows": as_table(self.optimiser.rows), "sources": as_table(sources), "tangents": tangents}
+        earlier, tangents = self._forward(inverse_power(self.totals), for_loss=False)
+        sources = as_table(self.optimiser.rows)
+        if earlier is not None:
+            sources += earlier
+        items = {"item_rows": as_table(self.optimiser.rows), "sources": sources, "tangents": tangents}
         return {"user_rows": self.shards.user_rows()} | items

@@ -17,7 +17,7 @@ from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.sampler import Batch, Negatives
 
 # A tile's products stay in a core's own cache between the three matrix products.
-USERS_PER_TILE = 64
+USERS_PER_TILE = 128
 # A group's users are split into sections only where that is needed for this many tasks. Each section sums its own
 # gradients for the negatives, so their number must not follow the thread count.
 ENOUGH_TASKS, LEAST_USERS_PER_TASK = 64, 512

@@ -9,19 +9,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
-from dhrec.graphs.propagator import Propagator
+from dhrec.graphs.rounded import NO_ROWS, NodeRows, product, rounded, rounded_product, rounded_table
 from dhrec.graphs.sparse import inverse_power, transposing_order
 from dhrec.kernels.compile import as_table, empty_table, zero_table
 from dhrec.kernels.hiding import hide_edges, restore_edges
-from dhrec.kernels.softmax import scatter_rows
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.loss import softmax_loss
 from dhrec.training.linear.sampler import BatchSampler, Negatives
 from dhrec.training.optimisers import Adam
 
 SECOND_DECAY = 0.99
-# So few that they stay in the cache until they are used.
-GATHERED_ROWS = 512
 
 
 class UserShard:
@@ -36,13 +33,16 @@ class UserShard:
         self._mirror = np.empty_like(order)
         self._mirror[order] = np.arange(len(order), dtype=order.dtype)
         self._hidden = np.empty(0, np.intp)
-        self._work, self._gradient = zero_table(*rows.shape), zero_table(*rows.shape)
+        shape = self.optimiser.rows.shape
+        self._work, self._gradient = rounded_table(*shape), zero_table(*shape)
         # A step fills only a row for each of its users, and rows that are never written take no memory.
-        self._output_gradient = empty_table(*rows.shape)
+        self._points, self._output_gradient = empty_table(*shape), empty_table(*shape)
 
     def deal(self, step: int, groups: int) -> np.ndarray:
         """Choose the step's pairs. Returns how many edges each item would lose to them."""
         self._batch = self.sampler.batch(self.pool, step, groups)
+        self._places = np.full(self.matrix.shape[0], -1, np.int32)
+        self._places[self._batch.users] = np.arange(len(self._batch.users))
         return np.bincount(self.matrix.indices[self._batch.edges], minlength=self.matrix.shape[1])
 
     def hide(self, spared_items: np.ndarray | None) -> np.ndarray:
@@ -63,41 +63,38 @@ class UserShard:
         self._user_scale = inverse_power(self._user_totals - user_losses)
         return item_losses
 
-    def sweep(self, items: np.ndarray | None, item_scale: np.ndarray) -> np.ndarray:
-        """Items to users and back: each item's mean of (user's row + user's mean of `items`)."""
-        users = self.optimiser.rows
-        if items is not None:
-            users = Propagator.of(self._by_user, self._user_scale)(self.pool, items, self._work, plus=users)
-        return Propagator.of(self._by_item, item_scale)(self.pool, users)
+    def sweep(self, items: np.ndarray | None, item_scale: np.ndarray, keep: bool) -> np.ndarray:
+        """Items to users and back: each item's mean of (user's row + user's mean of the rounded `items`).
+
+        With `keep`, the means of the step's users stay for the loss.
+        """
+        pool, rows = self.pool, self.optimiser.rows
+        if items is None:
+            rounded(pool, rows, out=self._work)
+        else:
+            # The gradient's table is idle until the loss is known.
+            kept = NodeRows(self._gradient, self._places) if keep else NO_ROWS
+            rounded_product(pool, self._by_user, items, self._work, self._user_scale, NodeRows(rows), sums=kept)
+        return product(pool, self._by_item, self._work, item_scale)
 
     def loss(self, items: np.ndarray, negatives: Negatives) -> tuple[float, np.ndarray]:
         """The loss after the last sweep, and its gradient for the items."""
-        chosen = self._batch.users
-        # A large log's tables cost more to allocate than to fill, so the loss borrows two that are idle.
-        users, scratch, own = (table[: len(chosen)] for table in (self._gradient, self._work, self._output_gradient))
-
-        def gather(start: int, stop: int) -> None:
-            for low in range(start, stop, GATHERED_ROWS):
-                span = slice(low, min(low + GATHERED_ROWS, stop))
-                np.subtract(self._work.take(chosen[span], 0), self.optimiser.rows.take(chosen[span], 0), users[span])
-
-        self.pool.rows(gather, len(chosen))
+        count = len(self._batch.users)
+        users, scratch, own = (table[:count] for table in (self._gradient, self._points, self._output_gradient))
         return softmax_loss(self.pool, self.config, self.matrix, self._batch, negatives, users, items, scratch, own)
 
-    def sweep_back(self, gradient: np.ndarray, item_scale: np.ndarray, first: bool, onward: bool) -> np.ndarray | None:
-        """The transpose of `sweep`. `first` follows the loss; without `onward`, no items came in."""
-        to_users = Propagator.of(self._by_user, None, item_scale)
+    def sweep_back(self, items: np.ndarray, keep: bool, onward: bool) -> np.ndarray | None:
+        """The transpose of `sweep`, for a rounded gradient that already has the items' scale.
+
+        With `keep`, the users' sums stay as the gradient of their rows. Without `onward`, no items came in.
+        """
+        pool, own = self.pool, NodeRows(self._output_gradient, self._places)
         if not onward:
-            to_users(self.pool, gradient, self._gradient, plus=self._gradient)
+            product(pool, self._by_user, items, out=self._gradient)
             return None
-        users = to_users(self.pool, gradient, self._work)
-        if first:
-            self.pool.elementwise(np.positive, users, out=self._gradient)
-            own, chosen = self._output_gradient, self._batch.users
-            self.pool.rows(lambda start, stop: scatter_rows(own[start:stop], chosen[start:stop], users), len(chosen))
-        else:
-            self.pool.elementwise(np.add, self._gradient, users, out=self._gradient)
-        return Propagator.of(self._by_item, None, self._user_scale)(self.pool, users)
+        kept = NodeRows(self._gradient) if keep else NO_ROWS
+        rounded_product(pool, self._by_user, items, self._work, plus=own, out_scale=self._user_scale, sums=kept)
+        return product(pool, self._by_item, self._work)
 
     def descend(self, number: int, rate: float) -> None:
         self.optimiser.step(self.pool, self._gradient, number, rate)

@@ -1,0 +1,31 @@
+"""The parts of a fit on a tiny matrix, which compiles their kernels. The two take about as long as each other."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dhrec.core.parallel import SERIAL
+from dhrec.graphs.semantic import walk_graph
+from dhrec.graphs.sharded import ShardedMatrix
+from dhrec.graphs.sparse import compact
+from dhrec.kernels.compile import zero_table
+from dhrec.training.linear.config import LinearConfig
+from dhrec.training.linear.loss import softmax_loss
+from dhrec.training.linear.sampler import Batch, Negatives
+from dhrec.training.linear.shard import UserShard
+
+CONFIG, MATRIX = LinearConfig(), compact(csr_array(np.eye(2)))
+
+
+def compile_loss() -> None:
+    both, rows = np.arange(2, dtype=np.int32), zero_table(2, CONFIG.dim)
+    batch = Batch(both, np.array([0, 2]), np.arange(3), np.arange(2))
+    softmax_loss(SERIAL, CONFIG, MATRIX, batch, Negatives.draw(both, CONFIG, 0), rows, rows, rows.copy(), rows.copy())
+
+
+def compile_the_rest() -> None:
+    shard = UserShard(MATRIX, SERIAL, CONFIG, 0, zero_table(2, CONFIG.dim))
+    shard.deal(0, 1)
+    shard.hide(np.zeros(2, bool))
+    shard.sweep(None, np.ones(2, np.float32), False)
+    shard.descend(1, CONFIG.lr)
+    walk_graph(SERIAL, ShardedMatrix.of(MATRIX), 1)
