@@ -10,6 +10,7 @@ from support import assert_near, random_pairs, random_table
 
 from dhrec import geometry
 from dhrec.core.parallel import SERIAL, thread_pool
+from dhrec.engine.contexts import rows_of
 from dhrec.engine.scorers import Points, products
 from dhrec.graphs.propagator import Propagator
 from dhrec.graphs.sparse import compact, dense_product, edge_rows, pick_edges
@@ -65,6 +66,16 @@ def test_a_historys_mean_is_weighted():
     pairs, table, out = random_pairs(weighted=True), random_table(40, 20), zero_table(30, 20)
     scoring.add_means(pairs.indptr, pairs.indices, pairs.data, table, out)
     assert_near(out, pairs @ table / pairs.sum(axis=1)[:, None])
+
+
+def test_a_historys_point_lies_above_its_mean_and_an_empty_one_at_the_origin():
+    pairs, table = rows_of(random_pairs(weighted=True), np.array([4, -1, 9])), random_table(40, 16)
+    points, filled = zero_table(3, 16), np.empty(3, bool)
+    scoring.points_above_means(pairs.indptr, pairs.indices, pairs.data, table, 15.0, False, points, filled)
+    means = pairs[[0, 2]] @ table / pairs[[0, 2]].sum(axis=1)[:, None]
+    radii = np.linalg.norm(means, axis=1, keepdims=True)
+    assert_near(points, np.insert(np.sinh(radii) * means / radii, 1, 0, axis=0))
+    assert filled.tolist() == [True, False, True]
 
 
 def test_sparse_rows_add_up_to_the_dense_product():

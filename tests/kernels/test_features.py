@@ -49,7 +49,8 @@ def test_exact_scores_add_the_curves_to_the_fixed_share():
     rng = np.random.default_rng(0)
     ranker, values, items = random_ranker(rng), rng.normal(0, 2, (2, 4, 9)), rng.integers(30, size=(4, 9))
     groups, fixed, discounts = rng.integers(3, size=30).astype(np.int8), rng.normal(size=30), rng.random(30)
-    scores = features.exact_scores(values, items, groups, ranker.knots, ranker.slopes, fixed, 0.4, discounts)
+    scores = np.empty(items.shape)
+    features.exact_scores(values, items, groups, ranker.knots, ranker.slopes, fixed, 0.4, discounts, scores)
     for (row, column), item in np.ndenumerate(items):
         terms = [curve(values[n, row, column], ranker.slopes[groups[item], n]) for n in range(2)]
         assert scores[row, column] == pytest.approx(fixed[item] - 0.4 * discounts[item] + sum(terms))

@@ -56,10 +56,18 @@ def test_mixed_columns_are_the_product_with_the_transpose(slots):
 def test_a_scale_comes_from_the_largest_unseen_sum(slots):
     seen, rows = random_pairs(30, 8, 0.5, seed=1), signed(30, 8)
     largest = np.where(seen.toarray() > 0, 0, rows.toarray()).max(axis=1, initial=0)
-    scales = sums.relative_scales(*parts(rows), seen.indptr, seen.indices, 0.2, slots)
+    scales = np.empty(rows.shape[0])
+    sums.relative_scales(*parts(rows), seen.indptr, seen.indices, 0.2, slots, scales)
     assert 0 < np.count_nonzero(largest) < 30
     assert_near(scales * largest * 0.2, largest > 0)
     assert not scales[largest == 0].any()
+
+
+def test_a_row_longer_than_one_pass_has_all_its_terms():
+    matrix, slopes = signed(2, 2 * sums.ENTRIES_AT_ONCE + 5, 1.0), np.ones(6, np.float32)
+    is_new, terms = np.arange(matrix.shape[1]) % 3 == 0, np.empty_like(matrix.data)
+    sums.curve_of_sums(*parts(matrix), np.ones(2), is_new, KNOTS, slopes, 2 * slopes, terms)
+    assert_near(terms, np.log1p(matrix.data.clip(0)) * (1 + is_new[matrix.indices]))
 
 
 @pytest.mark.parametrize("is_new", [np.empty(0, bool), np.arange(40) % 3 == 0], ids=["one curve", "two curves"])
@@ -67,10 +75,12 @@ def test_values_and_terms_match_the_dense_logarithm(slots, is_new):
     rng, matrix = np.random.default_rng(0), signed(6, 40)
     scales, rows, chosen = rng.uniform(1, 5, 6), np.array([3, 3, 0, 5, 3]), rng.integers(40, size=(5, 12))
     values = np.log1p(np.maximum(matrix.toarray(), 0) * scales[:, None])
-    assert_near(sums.log_sums_at(*parts(matrix), scales, rows, chosen, slots), values[rows[:, None], chosen], 1e-12)
+    found, terms = np.zeros(chosen.shape), np.empty_like(matrix.data)
+    sums.log_sums_at(*parts(matrix), scales, rows, chosen, slots, found)
+    assert_near(found, values[rows[:, None], chosen], 1e-12)
 
     slopes, out = rng.normal(size=(2, 6)).astype(np.float32), np.ones((6, 40), np.float32)
-    terms = sums.curve_of_sums(*parts(matrix), scales, is_new, KNOTS, *slopes)
+    sums.curve_of_sums(*parts(matrix), scales, is_new, KNOTS, *slopes, terms)
     sums.add_entries(matrix.indptr, matrix.indices, terms, out)
     runs = values[..., None].clip(KNOTS[:-1], KNOTS[1:]) - np.clip(0, KNOTS[:-1], KNOTS[1:])
     assert_near(out, 1 + np.where(np.resize(is_new, 40), runs @ slopes[1], runs @ slopes[0]))

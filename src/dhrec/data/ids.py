@@ -1,9 +1,11 @@
 """IDs match by their text. A model keeps them sorted, so that position order is ID order."""
 
 import json
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,6 +110,13 @@ def distinct_cells(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return encoded.indices.to_numpy(), encoded.dictionary
 
 
+def _short_text_array(strings: list[str], positions: np.ndarray) -> pa.Array:
+    """Setting up Arrow's converter would take longer than joining a few strings does."""
+    cells = [strings[place].encode() for place in positions.tolist()]
+    offsets = array("q", accumulate(map(len, cells), initial=0))
+    return pa.Array.from_buffers(TEXT, len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))])
+
+
 @dataclass(frozen=True, eq=False)
 class Ids:
     """Sorted, distinct IDs. `dtype` is the type that results give back; `exact` turns tidying off."""
@@ -135,9 +144,7 @@ class Ids:
 
     def typed(self, positions: np.ndarray) -> Any:
         if self.dtype == "str" and 0 < len(positions) <= FEW_IDS:
-            strings = self.strings
-            text = pa.chunked_array([[strings[place] for place in positions.tolist()]], TEXT)
-            return pd.arrays.ArrowStringArray(text, dtype=self._typed.dtype)
+            return pd.arrays.ArrowStringArray(_short_text_array(self.strings, positions), dtype=self._typed.dtype)
         return self._typed.take(positions)
 
     def position(self, value: object) -> int:

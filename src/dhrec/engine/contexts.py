@@ -73,9 +73,9 @@ def _empty_row(width: int) -> csr_array:
 
 def rows_of(matrix: csr_array, rows: np.ndarray) -> csr_array:
     """These rows of a matrix. -1 gives an empty row."""
-    if len(rows) == 1 and rows[0] >= 0:
+    if len(rows) == 1 and (only := rows.item(0)) >= 0:
         # SciPy's indexing, and even its constructor, would be a tenth of a single request.
-        first, end = matrix.indptr[rows[0] : rows[0] + 2].tolist()
+        first, end = matrix.indptr.item(only), matrix.indptr.item(only + 1)
         row = object.__new__(csr_array)
         vars(row).update(vars(_empty_row(matrix.shape[1])))
         row.data, row.indices = matrix.data[first:end].copy(), matrix.indices[first:end].copy()

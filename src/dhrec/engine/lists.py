@@ -89,10 +89,10 @@ def _best(scores: Scores, k: int, caps: Caps, pinned: np.ndarray) -> Lists:
         else:
             items, bounds = scores.shortlist(rows, depth)
         values = scores.exact(rows, items)
-        order_and_cut(items, values, rows, pinned, caps.indptr, caps.groups, caps.limits, lists.items, lists.scores)
-        unsettled = (lists.scores[rows, -1] < bounds).nonzero()[0]
-        if not len(unsettled):
+        limits = caps.indptr, caps.groups, caps.limits
+        if not order_and_cut(items, values, rows, pinned, *limits, lists.items, lists.scores, bounds):
             break
+        unsettled = (lists.scores[rows, -1] < bounds).nonzero()[0]
         # No bound can settle a row whose scores all tie. Its shortlist has the smallest IDs, and so holds its list.
         tied = (values[unsettled] == lists.scores[rows[unsettled], -1:]).all(axis=1)
         tied[tied] = [scores.level(row) for row in rows[unsettled[tied]]]

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from dhrec.core.caching import unlocked_property
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.scores import Candidates, Scorer, Scores
-from dhrec.kernels.scoring import exact_distances, exact_products, row_products, subtract_distances
+from dhrec.kernels.scoring import exact_closeness, exact_products, row_products, subtract_distances
 
 # From this many contexts on, BLAS is faster than a plain loop.
 LEAST_BLAS_ROWS = 4
@@ -48,10 +48,14 @@ class Points:
         inner = products(self.spatial, items.spatial)
         subtract_distances(inner, self.times, items.times, self.flat, squared, float(weight), scores)
 
-    def distances(self, rows: np.ndarray, items: "Points", chosen: np.ndarray) -> np.ndarray:
+    def closeness(self, placed: np.ndarray, rows: np.ndarray, items: "Points", chosen: np.ndarray) -> np.ndarray:
+        """Minus the distances from these rows to their chosen items, or 0 for a row that is not placed."""
         out = np.empty(chosen.shape)
-        exact_distances(self.spatial, rows, items.spatial, chosen, self.flat, out)
+        exact_closeness(self.spatial, placed, rows, items.spatial, chosen, self.flat, out)
         return out
+
+    def distances(self, rows: np.ndarray, items: "Points", chosen: np.ndarray) -> np.ndarray:
+        return -self.closeness(np.ones(len(self.spatial), bool), rows, items, chosen)
 
 
 class TableScores(Scores):

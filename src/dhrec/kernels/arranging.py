@@ -40,14 +40,15 @@ def order_and_cut(
     limits: np.ndarray,
     listed: np.ndarray,
     listed_scores: np.ndarray,
-) -> None:
+    bounds: np.ndarray,
+) -> int:
     """Fill listed[rows[n]] with the best of items[n] that find room in all their groups.
 
     An item's groups are groups[indptr[item] : indptr[item + 1]]. The items of pinned[rows[n]] are left out, and take
-    their room first.
+    their room first. Returns how many lists end below their bounds[n].
     """
     heap, heap_scores = np.empty(items.shape[1], np.int32), np.empty(items.shape[1])
-    counts = np.zeros(len(limits), np.int32)
+    counts, unsettled = np.zeros(len(limits), np.int32), 0
     for source in range(len(rows)):
         row, count, filled = rows[source], 0, 0
         for place in range(items.shape[1]):
@@ -76,6 +77,8 @@ def order_and_cut(
             listed[row, place], listed_scores[row, place] = -1, -np.inf
         for place in range(len(counts)):
             counts[place] = 0
+        unsettled += listed_scores[row, -1] < bounds[source]
+    return unsettled
 
 
 @kernel

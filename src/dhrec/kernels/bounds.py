@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, inlined, kernel
-from dhrec.kernels.intrinsics import CODE_BLOCK, at_least, at_most, code_products, dot, f32, float_bits, prefetch_row
+from dhrec.kernels.intrinsics import (
+    CODE_BLOCK,
+    at_least,
+    at_most,
+    code_products,
+    dot,
+    f32,
+    float_bits,
+    prefetch,
+    prefetch_row,
+)
 
 # x is cosh(distance), 1 + distance^2 / 2, or 2 - cosine.
 HYPERBOLIC, FLAT, COSINE = range(3)
@@ -112,6 +122,9 @@ def add_bounds(
             if not placed[row]:
                 continue
             for block in range(run):
+                # Rows lie far apart, so the processor would not fetch their cells ahead by itself.
+                for cell in range(0, CODE_BLOCK, 16):
+                    prefetch(scores, row * scores.shape[1] + (place + block) * CODE_BLOCK + cell)
                 start = (blocks[place] + block) * CODE_BLOCK * width
                 code_products(codes, start, rounded[row], products[block * CODE_BLOCK :])
             step, square, doubt = measures[row]

@@ -27,6 +27,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """Returning an array calls back into Python, so a kernel that serves single requests rather fills one."""
     return _cached(function, allocates=True)
 
 
@@ -43,9 +44,6 @@ def padded_width(columns: int) -> int:
 
 
 def _aligned(make: Callable[..., np.ndarray], rows: int, columns: int) -> np.ndarray:
-    if rows == 1:
-        # One request's row is not worth the time that aligning takes.
-        return make((1, padded_width(columns)), np.float32)
     size = rows * padded_width(columns)
     memory = make(size + LANES, np.float32)
     offset = -memory.ctypes.data // 4 % LANES

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dhrec.kernels.compile import allocating_kernel, inlined, kernel
+from dhrec.kernels.compile import inlined, kernel
 from dhrec.kernels.intrinsics import at_least, at_most, f32, vector_log
 
 # The straight pieces of a curve. The kernels unroll this many.
@@ -63,7 +63,7 @@ def curve_terms(values: np.ndarray, groups: np.ndarray, knots: np.ndarray, slope
             out[row, feature] = _exact_curve(values[row, feature], knots, slopes, groups[row], feature)
 
 
-@allocating_kernel
+@kernel
 def exact_scores(
     values: np.ndarray,
     items: np.ndarray,
@@ -73,9 +73,9 @@ def exact_scores(
     fixed: np.ndarray,
     debias: float,
     discounts: np.ndarray,
-) -> np.ndarray:
-    """The scores of items (rows, n), from the values (features, rows, n). `groups` and the last two go by item."""
-    out = np.empty(items.shape)
+    out: np.ndarray,
+) -> None:
+    """The scores of items (rows, n), from the values (features, rows, n). The other long arrays go by item."""
     for row in range(len(items)):
         for column in range(items.shape[1]):
             item = max(items[row, column], 0)
@@ -83,7 +83,6 @@ def exact_scores(
             for feature in range(len(values)):
                 total += _exact_curve(values[feature, row, column], knots, slopes, groups[item], feature)
             out[row, column] = total
-    return out
 
 
 @kernel

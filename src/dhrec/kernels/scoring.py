@@ -4,9 +4,12 @@ import math
 
 import numpy as np
 
-from dhrec.kernels.compile import inlined, kernel
-from dhrec.kernels.intrinsics import add_row, exact_dot, f32
+from dhrec.kernels.compile import allocating_kernel, inlined, kernel
+from dhrec.kernels.intrinsics import add_row, exact_dot, f32, prefetch_row
+from dhrec.kernels.maps import exp_rows
 from dhrec.kernels.softmax import distance_and_slope, time_terms
+
+PREFETCH_ITEMS = 6
 
 
 @kernel
@@ -29,6 +32,24 @@ def add_means(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, tabl
             total += weights[edge]
         for edge in range(indptr[row], indptr[row + 1]):
             add_row(out, row, weights[edge] / total, table, indices[edge])
+
+
+@allocating_kernel
+def points_above_means(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    table: np.ndarray,
+    cap: float,
+    flat: bool,
+    points: np.ndarray,
+    filled: np.ndarray,
+) -> None:
+    """`add_means` into a table of zeros, and then `exp_rows`. `filled` tells which rows are not empty."""
+    add_means(indptr, indices, weights, table, points)
+    exp_rows(np.intp(0), len(points), points, cap, flat, points, np.empty(len(points), np.float32))
+    for row in range(len(points)):
+        filled[row] = indptr[row + 1] > indptr[row]
 
 
 @kernel
@@ -55,12 +76,23 @@ def _exact_distance(a: np.ndarray, row_a: int, b: np.ndarray, row_b: int, flat: 
 
 
 @kernel
-def exact_distances(
-    queries: np.ndarray, rows: np.ndarray, items: np.ndarray, chosen: np.ndarray, flat: bool, out: np.ndarray
+def exact_closeness(
+    queries: np.ndarray,
+    placed: np.ndarray,
+    rows: np.ndarray,
+    items: np.ndarray,
+    chosen: np.ndarray,
+    flat: bool,
+    out: np.ndarray,
 ) -> None:
+    """Minus the distances from queries[rows[n]] to the items chosen[n], or 0 where a query is not placed."""
+    cells = chosen.flat
     for place in range(len(rows)):
         for column in range(chosen.shape[1]):
-            out[place, column] = _exact_distance(queries, rows[place], items, max(chosen[place, column], 0), flat)
+            ahead = min(place * chosen.shape[1] + column + PREFETCH_ITEMS, chosen.size - 1)
+            prefetch_row(items, np.intp(cells[ahead]))
+            distance = _exact_distance(queries, rows[place], items, max(chosen[place, column], 0), flat)
+            out[place, column] = -distance if placed[rows[place]] else 0.0
 
 
 @kernel

@@ -15,6 +15,8 @@ from dhrec.kernels.intrinsics import f32, float_bits
 
 # Following a link costs about as much as passing this many columns.
 LINK_COST = 3
+# So few that they stay in the nearest cache between passes.
+ENTRIES_AT_ONCE = 1024
 
 
 class _Slots(threading.local):
@@ -108,7 +110,7 @@ def mix_columns(
     return out_ptr, found[:count], sums[:count]
 
 
-@allocating_kernel
+@kernel
 def relative_scales(
     indptr: np.ndarray,
     columns: np.ndarray,
@@ -117,9 +119,9 @@ def relative_scales(
     seen: np.ndarray,
     floor: float,
     slots: np.ndarray,
-) -> np.ndarray:
+    scales: np.ndarray,
+) -> None:
     """1 / (floor * a row's largest sum outside its seen columns), or 0 if none is above 0."""
-    scales = np.zeros(len(indptr) - 1)
     for row in range(len(scales)):
         own, largest = seen[seen_ptr[row] : seen_ptr[row + 1]], f32(0)
         for column in own:
@@ -129,12 +131,10 @@ def relative_scales(
                 largest = sums[place]
         for column in own:
             slots[column] = 0
-        if largest * f32(floor) > 0:
-            scales[row] = f32(1) / (largest * f32(floor))
-    return scales
+        scales[row] = f32(1) / (largest * f32(floor)) if largest * f32(floor) > 0 else 0
 
 
-@allocating_kernel
+@kernel
 def log_sums_at(
     indptr: np.ndarray,
     columns: np.ndarray,
@@ -143,9 +143,10 @@ def log_sums_at(
     rows: np.ndarray,
     chosen: np.ndarray,
     slots: np.ndarray,
-) -> np.ndarray:
-    """log(1 + scale * max(sum, 0)) at the columns chosen[n] of rows[n]. It is fastest with equal rows together."""
-    out, first = np.zeros(chosen.shape), 0
+    out: np.ndarray,
+) -> None:
+    """Over zeros, log(1 + scale * max(sum, 0)) at the columns chosen[n] of rows[n]. Equal rows are best together."""
+    first = 0
     while first < len(rows):
         row, end = rows[first], first
         entries = range(np.uintp(indptr[row]), np.uintp(indptr[row + 1]))
@@ -160,7 +161,6 @@ def log_sums_at(
         for place in entries:
             slots[np.uint32(columns[place])] = 0
         first = end
-    return out
 
 
 @allocating_kernel
@@ -173,24 +173,25 @@ def curve_of_sums(
     knots: np.ndarray,
     slopes: np.ndarray,
     new_slopes: np.ndarray,
-) -> np.ndarray:
+    terms: np.ndarray,
+) -> None:
     """The curve over log(1 + scale * max(sum, 0)) for each entry, in float32.
 
     The columns of the mask `is_new`, which may be empty, take `new_slopes`.
     """
-    values, terms = np.empty_like(sums), np.zeros_like(sums)
+    room = np.empty((3, ENTRIES_AT_ONCE), np.float32)
+    values, plain, new = room[0], room[1], room[2]
     for row in range(len(scales)):
-        entries = slice(indptr[row], indptr[row + 1])
-        log_scaled(sums[entries].reshape(1, -1), scales[row : row + 1], values[entries].reshape(1, -1))
-    add_curve(values, knots, slopes, terms)
-    if len(is_new):
-        new_terms = np.zeros_like(sums)
-        add_curve(values, knots, new_slopes, new_terms)
-        for place in range(len(terms)):
-            term, new_term = terms[place], new_terms[place]
-            values[place] = new_term if is_new[np.uint32(columns[place])] else term
-        return values
-    return terms
+        for first in range(indptr[row], indptr[row + 1], ENTRIES_AT_ONCE):
+            count = min(ENTRIES_AT_ONCE, indptr[row + 1] - first)
+            log_scaled(sums[first : first + count].reshape(1, -1), scales[row : row + 1], values.reshape(1, -1))
+            plain[:], new[:] = 0, 0
+            add_curve(values[:count], knots, slopes, plain)
+            if len(is_new):
+                add_curve(values[:count], knots, new_slopes, new)
+            for place in range(np.uintp(count)):
+                entry, term, new_term = np.uintp(first) + place, plain[place], new[place]
+                terms[entry] = new_term if len(is_new) and is_new[np.uint32(columns[entry])] else term
 
 
 @kernel

@@ -215,6 +215,21 @@ def answer(
     return rows, (columns | item_columns(snapshot, items) if request.attributes else columns)
 
 
+def one_answer(snapshot: Snapshot, scorer: Scorer, request: Request, context: Contexts | None) -> dict[str, Any]:
+    """`answer` for one context, which needs no rows sorted out. None is a user whom the model does not know."""
+    if context is None:
+        return answer(snapshot, scorer, request, np.zeros(1, bool), lambda _: Contexts.empty(len(snapshot.items)))[1]
+    variety = _variety(snapshot, scorer, request.variety) if request.variety else None
+    lists = request.lists(scorer, lambda _: context, (1, len(snapshot.items)), variety)
+    items, scores = lists.items[0], lists.scores[0]
+    if items.item(-1) < 0:
+        items, scores = items[items >= 0], scores[items >= 0]
+    columns = {"item_id": Picked(snapshot.items, items), "score": scores, "rank": np.arange(1, len(items) + 1)}
+    if request.on_unknown == "popular":
+        columns["fallback"] = np.zeros(len(items), bool)
+    return columns | item_columns(snapshot, items) if request.attributes else columns
+
+
 @lru_cache
 def _axes(names: tuple[str, ...], rows: int) -> tuple[pd.Index, pd.Index]:
     return pd.RangeIndex(rows), pd.Index(names)

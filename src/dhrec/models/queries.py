@@ -15,7 +15,7 @@ from dhrec.engine.lists import pair_scores, rank
 from dhrec.engine.scores import Candidates
 from dhrec.graphs.sparse import compact
 from dhrec.models.algorithm import Fitted
-from dhrec.models.answers import Request, Rules, answer, asked_ids, chosen_debias, pool_for, require_known
+from dhrec.models.answers import Request, Rules, answer, asked_ids, chosen_debias, one_answer, pool_for, require_known
 from dhrec.models.contexts import contexts_of, user_contexts, warn_of_unknown_items
 from dhrec.models.fresh import history_events, recent_events
 
@@ -46,6 +46,11 @@ def recommend(fitted: Fitted, users: Any, k: int, rules: Rules, recent: Any = No
         warn_of_unknown_items(recent)
         if strangers := int((snapshot.users.positions_of(recent.users) < 0).sum()):
             note(f"{strangers:,} user(s) of the fresh events are new to the model.")
+    elif len(values) == 1 and (position := snapshot.users.position(values[0])) >= 0:
+        user = np.array([position], np.int32)
+        context = contexts_of(snapshot, user, rejected=not request.candidates.only_seen)
+        columns = one_answer(snapshot, fitted.scorer, request, context)
+        return {"user_id": snapshot.users.typed(user.repeat(len(columns["rank"])))} | columns
     known, contexts = user_contexts(fitted, values, recent, not request.candidates.only_seen)
     if request.on_unknown == "raise":
         require_known("user", values, known - 1)
@@ -69,11 +74,6 @@ def history_context(
     return contexts_of(snapshot, row, fresh, rejected=rejected) if known else None, fresh.unknown_items
 
 
-def _one_list(fitted: Fitted, request: Request, context: Contexts | None) -> tuple[np.ndarray, Columns]:
-    given = context or Contexts.empty(len(fitted.snapshot.items))
-    return answer(fitted.snapshot, fitted.scorer, request, np.array([context is not None]), lambda _: given)
-
-
 def for_history(fitted: Fitted, history: Any, k: int, rules: Rules, user: Any = None) -> tuple[Columns, list[str]]:
     """The list, and the items of the history that the model does not know."""
     fitted.algorithm.ranked(fitted, "recommend from a history")
@@ -81,7 +81,8 @@ def for_history(fitted: Fitted, history: Any, k: int, rules: Rules, user: Any = 
     context, unknown = history_context(
         fitted, history, user, request.on_unknown == "raise", not request.candidates.only_seen
     )
-    rows, columns = _one_list(fitted, request, context)
+    columns = one_answer(fitted.snapshot, fitted.scorer, request, context)
+    rows = np.zeros(len(columns["rank"]), np.intp)
     return {"user_id": asked_ids(users, [user], users.positions([user]), rows)} | columns, unknown
 
 
@@ -124,13 +125,13 @@ def together(fitted: Fitted, basket: Any, k: int, rules: Rules, user: Any = None
     _require_task(fitted, Task.TOGETHER, "list what is bought together")
     request = _request_without_user(fitted, k, rules)
     context, unknown = basket_context(fitted, basket, user, request.on_unknown == "raise")
-    return _one_list(fitted, request, context)[1], unknown
+    return one_answer(fitted.snapshot, fitted.scorer, request, context), unknown
 
 
 def trending(fitted: Fitted, k: int, rules: Rules) -> Columns:
     _require_task(fitted, Task.TRENDING, "list what is trending")
     request = replace(_request_without_user(fitted, k, rules), on_unknown="raise")
-    return _one_list(fitted, request, Contexts.empty(len(fitted.snapshot.items)))[1]
+    return one_answer(fitted.snapshot, fitted.scorer, request, Contexts.empty(len(fitted.snapshot.items)))
 
 
 def audience(fitted: Fitted, item: Any, k: int, buyers: bool = True, threads: int | None = None) -> Columns:

@@ -29,7 +29,7 @@ MOST_KEPT_EVENTS = 10_000_000
 
 
 def _consecutive(users: np.ndarray) -> bool:
-    return len(users) > 0 and users[0] >= 0 and (len(users) == 1 or bool((np.diff(users) == 1).all()))
+    return len(users) > 0 and users.item(0) >= 0 and (len(users) == 1 or bool((np.diff(users) == 1).all()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,11 @@ class Plan:
     @cached_property
     def rough_fixed(self) -> np.ndarray:
         return self.fixed.astype(np.float32)[None]
+
+    @cached_property
+    def curves(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Each varying feature's knots, and its slopes for the other items and for the new ones."""
+        return list(zip(self.varying.knots, self.varying.slopes[OTHER], self.varying.slopes[NEW], strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +172,9 @@ class RankedScores(Scores):
 
     def sparse_terms(self, place: int, feature: Sums) -> np.ndarray:
         """The term of each entry of the sums."""
-        knots, slopes = self.plan.varying.knots[place], self.plan.varying.slopes[:, place]
-        return curve_of_sums(*feature.sums, feature.scales, self.scorer.is_new, knots, slopes[OTHER], slopes[NEW])
+        terms = np.empty(len(feature.sums.data), np.float32)
+        curve_of_sums(*feature.sums, feature.scales, self.scorer.is_new, *self.plan.curves[place], terms)
+        return terms
 
     def _add_dense_terms(self, place: int, values: np.ndarray, scores: np.ndarray) -> None:
         new, curves = self.scorer.signals.scope.new, self.plan.varying
@@ -215,8 +221,8 @@ class RankedScores(Scores):
         scorer, curves, values = self.scorer, self.plan.varying, np.empty((len(self.varying), *items.shape))
         for place, feature in enumerate(self.varying):
             values[place] = feature.at(rows, items)
-        by_item = self.plan.fixed, float(self.debias), scorer.discounts
-        scores = exact_scores(values, items, scorer.groups, curves.knots, curves.slopes, *by_item)
+        by_item, scores = (self.plan.fixed, float(self.debias), scorer.discounts), np.empty(items.shape)
+        exact_scores(values, items, scorer.groups, curves.knots, curves.slopes, *by_item, scores)
         if self.ranker.tells_own and (own := self.histories.find(rows, items) >= 0).any():
             scores[own] = self._by_parts(rows[own.nonzero()[0]], items[own][:, None])[:, 0]
         return scores

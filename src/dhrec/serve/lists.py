@@ -5,11 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
-import numpy as np
-
 from dhrec.core.errors import UnknownIdError, UnsupportedError, examples
 from dhrec.core.limits import MAX_K
-from dhrec.engine.contexts import Contexts
 from dhrec.models import answers, queries, reasons
 from dhrec.models.algorithm import Fitted
 from dhrec.models.answers import Rules
@@ -75,12 +72,7 @@ def _recommended(fitted: Fitted, body: RecommendRequest, user: str | None, event
             raise UnknownIdError(f"Unknown user {examples([body.user_id])}.")
         unknown = examples(event["item_id"] for event in events) or "it is empty"
         raise UnknownIdError(f"The history has no item that the model knows: {unknown}.")
-    return _one_list(fitted, request, context)
-
-
-def _one_list(fitted: Fitted, request: answers.Request, context: Contexts | None) -> queries.Columns:
-    known = np.array([context is not None])
-    return answers.answer(fitted.snapshot, fitted.scorer, request, known, lambda _: cast(Contexts, context))[1]
+    return answers.one_answer(fitted.snapshot, fitted.scorer, request, context)
 
 
 def answer(model: Recommender[Any], body: ListRequest, stored: Stored = NOTHING_STORED) -> dict[str, Any]:
@@ -121,7 +113,9 @@ def trending_instead(model: Recommender[Any], body: ListRequest, stored: Stored)
             rules["items"] = own if body.items is None else list(set(own) & set(body.items))
         own = own if body.filter_seen and not body.only_seen else []
     rules["exclude"] = [*own, *(body.exclude or ())]
-    columns = _one_list(fitted, queries.request_of(fitted, body.offset + body.k, rules), None)
+    columns = answers.one_answer(
+        fitted.snapshot, fitted.scorer, queries.request_of(fitted, body.offset + body.k, rules), None
+    )
     return {"items": _page(snapshot, columns, body)}
 
 

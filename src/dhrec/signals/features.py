@@ -65,7 +65,9 @@ class Sums(Feature):
     links: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
     def at(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return log_sums_at(*self.sums, self.scales, rows, items, free_slots(self.n_items))
+        out = np.zeros(items.shape)
+        log_sums_at(*self.sums, self.scales, rows, items, free_slots(self.n_items), out)
+        return out
 
     def reasons(self, row: int, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sources, weights = _history(self.view, row)
@@ -81,7 +83,7 @@ class Closeness(Feature):
     placed: np.ndarray
 
     def at(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return -self.points.distances(rows, self.items, items) * self.placed[rows, None]
+        return self.points.closeness(self.placed, rows, self.items, items)
 
 
 @dataclass(frozen=True)

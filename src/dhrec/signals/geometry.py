@@ -17,7 +17,7 @@ from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import inverse_power, row_degrees
 from dhrec.kernels.compile import as_table, padded_width, zero_table
 from dhrec.kernels.maps import exp_rows
-from dhrec.kernels.scoring import add_means
+from dhrec.kernels.scoring import points_above_means
 from dhrec.signals.base import Scope, Signal, shaped, shared
 from dhrec.signals.features import Closeness, Feature, ItemValues
 from dhrec.signals.histories import BASKET, LAST, WHOLE, Histories, Rows, views_of
@@ -58,11 +58,16 @@ def points_above(tangents: np.ndarray, flat: bool) -> Points:
     return Points(spatial, flat)
 
 
+def _placed_points(rows: Rows | csr_array, sources: np.ndarray, flat: bool) -> tuple[Points, np.ndarray]:
+    count = len(rows.indptr) - 1
+    spatial, placed = np.zeros((count, sources.shape[1]), np.float32), np.empty(count, bool)
+    points_above_means(rows.indptr, rows.indices, rows.data, sources, FLOAT32_RADIUS_CAP, flat, spatial, placed)
+    return Points(spatial, flat), placed
+
+
 def history_points(rows: Rows | csr_array, sources: np.ndarray, flat: bool) -> Points:
     """A user is a function of their history alone, which is why a new one needs no training."""
-    means = zero_table(len(rows.indptr) - 1, sources.shape[1])
-    add_means(rows.indptr, rows.indices, rows.data, sources, means)
-    return points_above(means, flat)
+    return _placed_points(rows, sources, flat)[0]
 
 
 def _held_off_origin(tangents: np.ndarray, degrees: np.ndarray) -> np.ndarray:
@@ -174,6 +179,8 @@ class Geometry(Signal):
     def feature(self, view: str, histories: Histories) -> Feature:
         if view == UNSETTLED:
             return self._unsettled
-        rows = histories.view(BASKET if view == ITEM else view)
-        points = self.items.take(rows.indices) if view == ITEM else history_points(rows, self.sources, self.items.flat)
-        return Closeness(points, self.items, rows.indptr[1:] > rows.indptr[:-1])
+        if view == ITEM:
+            points, placed = self.items.take(histories.view(BASKET).indices), np.ones(histories.count, bool)
+        else:
+            points, placed = _placed_points(histories.view(view), self.sources, self.items.flat)
+        return Closeness(points, self.items, placed)

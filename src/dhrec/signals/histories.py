@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     def cut(self, row: int, count: int = 1) -> "Rows":
         """Some rows that follow each other."""
         indptr = self.indptr[row : row + count + 1]
-        first, end = indptr[0], indptr[-1]
+        first, end = indptr.item(0), indptr.item(-1)
         return Rows(indptr - first, self.indices[first:end], self.data[first:end])
 
 
@@ -219,7 +219,7 @@ class StoredHistories(Histories):
 
     def __init__(self, whole: Histories, seen: csr_array, owners: np.ndarray) -> None:
         self.whole, self.weighing, self.seen, self.owners = whole, whole.weighing, seen, owners
-        self._first, self.count = int(owners[0]), len(owners)
+        self._first, self.count = owners.item(0), len(owners)
         self.now = None if whole.now is None else whole.now[self._first : self._first + self.count]
         self._views = {}
         self._found = None, None, None

@@ -55,7 +55,8 @@ class Links:
         rows, seen = histories.view(view), histories.seen
         assert seen is not None
         sums, n_items = self.sums(rows), self.scope.log.events.n_items
-        scales = relative_scales(*sums, seen.indptr, seen.indices, FLOOR, free_slots(n_items))
+        scales = np.empty(histories.count)
+        relative_scales(*sums, seen.indptr, seen.indices, FLOOR, free_slots(n_items), scales)
         return Sums(sums, scales, n_items, rows, self.between)
 
     def absolute(self, view: str, histories: Histories, unit: float) -> Sums:
