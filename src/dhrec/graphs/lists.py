@@ -16,7 +16,7 @@ from dhrec.kernels.neighbours import merge_lists, sum_listed
 BLOCK_SOURCES, MOST_BLOCKS = 256, 256
 
 
-def _block_spans(count: int) -> list[slice]:
+def block_spans(count: int) -> list[slice]:
     return spans(count, max(BLOCK_SOURCES, count // MOST_BLOCKS))
 
 
@@ -28,7 +28,7 @@ class Neighbours:
     weights: np.ndarray
 
     def blocks(self) -> list["Neighbours"]:
-        return [Neighbours(self.targets[span], self.weights[span]) for span in _block_spans(len(self.targets))]
+        return [Neighbours(self.targets[span], self.weights[span]) for span in block_spans(len(self.targets))]
 
     def relative_to_peaks(self) -> "Neighbours":
         """The graph scaled so that a source's heaviest edge weighs 1 on average."""
@@ -69,5 +69,5 @@ def merged(pool: Pool, graphs: Sequence[Weighted], k: int) -> Neighbours:
             lists = np.hstack([each.targets[span] for each in graphs])
             merge_lists(lists, np.hstack(sums), count, targets[span], weights[span])
 
-    pool.map(merge, _block_spans(count))
+    pool.map(merge, block_spans(count))
     return Neighbours(targets, weights)

@@ -6,7 +6,7 @@ log in overlapping blocks of related items. With very few users and very many it
 gives the weights, and the blocks say which of them to work out.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,16 +124,22 @@ def exact_rows(design: ShardedMatrix, penalty: np.ndarray) -> Callable[[slice], 
     return lambda span: rows(everything[span], everything)
 
 
-def _halves(directions: np.ndarray, items: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """Split items in two along their main axis, again and again, down to groups of at most `size`."""
-    if len(items) <= size:
-        yield np.sort(items)
-        return
-    centred = directions[items] - directions[items].mean(axis=0)
-    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    groups = -(-len(items) // size)
-    for part in np.split(items[np.argsort(along, kind="stable")], [len(items) * (groups // 2) // groups]):
-        yield from _halves(directions, part, size)
+def _groups(pool: Pool, directions: np.ndarray, size: int) -> list[np.ndarray]:
+    """Split the items in two along their main axis, again and again, down to groups of at most `size`."""
+
+    def halves(items: np.ndarray) -> list[np.ndarray]:
+        if len(items) <= size:
+            return [items]
+        centred = directions[items]
+        centred -= centred.mean(axis=0)
+        along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        count = -(-len(items) // size)
+        return np.split(items[np.argsort(along, kind="stable")], [len(items) * (count // 2) // count])
+
+    groups = [np.arange(len(directions))]
+    while max(map(len, groups)) > size:
+        groups = [half for both in pool.map(halves, groups) for half in both]
+    return [np.sort(group) for group in groups]
 
 
 def neighbourhoods(pool: Pool, walks: csr_array, directions: np.ndarray, size: int, core: int) -> list[Block]:
@@ -148,7 +154,7 @@ def neighbourhoods(pool: Pool, walks: csr_array, directions: np.ndarray, size: i
         largest_by_row(reach[None], members)
         return items, np.sort(members[members >= 0])
 
-    return pool.map(surround, list(_halves(directions, np.arange(len(directions)), core)))
+    return pool.map(surround, _groups(pool, directions, core))
 
 
 def ridge_graph(

@@ -54,6 +54,9 @@ def column_totals(matrix: csr_array) -> np.ndarray:
 def inverse_power(totals: np.ndarray, exponent: float = 1.0) -> np.ndarray:
     """totals ** -exponent, and 0 for a node with no edge."""
     totals = np.asarray(totals, np.float64)
+    if exponent == 1:
+        # Every step of a training asks for this, and a division is far faster than a power.
+        return np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0).astype(np.float32)
     return np.power(totals, -exponent, out=np.zeros_like(totals), where=totals > 0).astype(np.float32)
 
 

@@ -1,5 +1,7 @@
 """Features of every item for a few contexts, and the learned curves over them."""
 
+from typing import Any
+
 import numpy as np
 
 from dhrec.kernels.compile import inlined, kernel
@@ -34,16 +36,59 @@ def add_curve(values: np.ndarray, knots: np.ndarray, slopes: np.ndarray, out: np
 
 
 @kernel
-def curve_gradient(values: np.ndarray, knots: np.ndarray, by_score: np.ndarray, out: np.ndarray) -> None:
-    """out += the gradient of by_score . add_curve(values) for the slopes."""
-    for first in range(0, len(values), 1024):
-        some, weights = values[first : first + 1024], by_score[first : first + 1024]
-        for segment in range(SEGMENTS):
-            low, high = knots[segment], knots[segment + 1]
-            origin, total = at_most(at_least(f32(0), low), high), f32(0)
-            for place in range(len(some)):
-                total += weights[place] * (at_most(at_least(some[place], low), high) - origin)
-            out[segment] += total
+def add_curves(values: np.ndarray, used: np.ndarray, knots: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
+    """`add_curve` for each of the features that are `used`. The other arrays have a row for every feature."""
+    for feature in used:
+        add_curve(values[feature], knots[feature], slopes[feature], out)
+
+
+@inlined
+def _run(value: Any, low: Any, high: Any) -> Any:
+    """How far the way from 0 to a value runs along the segment from low to high."""
+    return at_most(at_least(value, low), high) - at_most(at_least(f32(0), low), high)
+
+
+@kernel
+def curves_gradient(
+    values: np.ndarray, used: np.ndarray, knots: np.ndarray, by_score: np.ndarray, out: np.ndarray
+) -> None:
+    """out += the gradient of by_score . add_curves(values) for the slopes."""
+    for first in range(0, len(by_score), 1024):
+        weights = by_score[first : first + 1024]
+        for feature in used:
+            some = values[feature, first : first + 1024]
+            for segment in range(SEGMENTS):
+                low, high, total = knots[feature, segment], knots[feature, segment + 1], f32(0)
+                for place in range(len(some)):
+                    total += weights[place] * _run(some[place], low, high)
+                out[feature, segment] += total
+
+
+@kernel
+def segment_runs(
+    values: np.ndarray,
+    used: np.ndarray,
+    knots: np.ndarray,
+    scales: np.ndarray,
+    shares: np.ndarray,
+    indptr: np.ndarray,
+    runs: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """A row for each segment of the used features: each entry's run times its scale, and by spans the runs' sums.
+
+    The sums weigh each entry by its share, and `indptr` gives the spans.
+    """
+    for row in range(len(used) * SEGMENTS):
+        feature, segment = used[row // SEGMENTS], row % SEGMENTS
+        low, high = knots[feature, segment], knots[feature, segment + 1]
+        for span in range(len(indptr) - 1):
+            total = f32(0)
+            for place in range(np.uintp(indptr[span]), np.uintp(indptr[span + 1])):
+                run = _run(values[feature, place], low, high)
+                runs[row, place] = run * scales[place]
+                total += run * shares[place]
+            sums[row, span] = total
 
 
 @inlined

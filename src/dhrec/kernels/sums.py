@@ -149,17 +149,22 @@ def log_sums_at(
     first = 0
     while first < len(rows):
         row, end = rows[first], first
-        entries = range(np.uintp(indptr[row]), np.uintp(indptr[row + 1]))
-        for place in entries:
-            slots[np.uint32(columns[place])] = place + np.uintp(1)
         while end < len(rows) and rows[end] == row:
-            for column in range(chosen.shape[1]):
-                slot = slots[max(chosen[end, column], 0)]
-                if slot and sums[slot - 1] > 0:
-                    out[end, column] = math.log1p(np.float64(sums[slot - 1]) * scales[row])
             end += 1
-        for place in entries:
-            slots[np.uint32(columns[place])] = 0
+        # The chosen columns are few, so they are marked, and a single pass over the entries finds them.
+        wanted = chosen[first:end].flat
+        for cell in range(len(wanted)):
+            slots[max(wanted[cell], 0)] = -1
+        for place in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
+            if slots[np.uint32(columns[place])]:
+                slots[np.uint32(columns[place])] = place + np.uintp(1)
+        for place in range(first, end):
+            for column in range(chosen.shape[1]):
+                slot = slots[max(chosen[place, column], 0)]
+                if slot > 0 and sums[slot - 1] > 0:
+                    out[place, column] = math.log1p(np.float64(sums[slot - 1]) * scales[row])
+        for cell in range(len(wanted)):
+            slots[max(wanted[cell], 0)] = 0
         first = end
 
 

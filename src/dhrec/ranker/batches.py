@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dhrec.kernels.features import SEGMENTS, curve_gradient
+from dhrec.kernels.features import SEGMENTS, add_curves, curves_gradient, segment_runs
 from dhrec.ranker.curves import GROUPS, OWN, Ranker
 from dhrec.ranker.shortlists import LIST_LENGTH, Shortlists
 
@@ -21,14 +21,13 @@ class Batch:
         self.masses = np.add.reduceat(lists.targets, self.starts)
         self.members = {group: places for group in GROUPS if len(places := np.flatnonzero(lists.groups == group))}
         self.values = {group: np.ascontiguousarray(lists.values[:, places]) for group, places in self.members.items()}
-        self.used = {group: np.flatnonzero(values.any(axis=1)).tolist() for group, values in self.values.items()}
+        self.used = {group: np.flatnonzero(values.any(axis=1)) for group, values in self.values.items()}
 
     def scores(self, ranker: Ranker) -> np.ndarray:
         scores = np.empty(len(self.offsets), np.float32)
         for group, places in self.members.items():
             part = np.full(len(places), ranker.biases[group])
-            for feature in self.used[group]:
-                ranker.add_term(feature, group, self.values[group][feature], part)
+            add_curves(self.values[group], self.used[group], ranker.knots, ranker.slopes[group], part)
             scores[places] = part
         return scores
 
@@ -39,7 +38,9 @@ class Batch:
         """
         lists, examples = self.lists, np.repeat(np.arange(len(self.sizes)), self.sizes)
         blocks = 2 * examples + (lists.groups == OWN)
-        order = np.lexsort((-self.scores(ranker), blocks))
+        scores = self.scores(ranker).astype(np.float64)
+        # One key sorts several times faster than two.
+        order = np.argsort(blocks * (np.ptp(scores) + 1) - scores)
         counts = np.exp(lists.offsets[order], dtype=np.float64)
         above = np.cumsum(counts) - counts
         weights = np.empty(len(order), np.float32)
@@ -62,8 +63,7 @@ class Batch:
         for group, places in self.members.items():
             part = by_score[places]
             biases[group] = part.sum(dtype=np.float64)
-            for feature in self.used[group]:
-                curve_gradient(self.values[group][feature], ranker.knots[feature], part, slopes[group, feature])
+            curves_gradient(self.values[group], self.used[group], ranker.knots, part, slopes[group])
         return -float((self.targets * log_shares).sum(dtype=np.float64)), parameters_of(slopes, biases)
 
     def hessian(self, ranker: Ranker) -> np.ndarray:
@@ -72,15 +72,14 @@ class Batch:
         example_of, width = np.repeat(np.arange(len(self.sizes)), self.sizes), ranker.slopes[0].size + 1
         hessian, means = np.zeros((len(GROUPS) * width,) * 2), np.zeros((len(GROUPS) * width, len(self.sizes)))
         for group, places in self.members.items():
-            used, owners = np.array(self.used[group], int), example_of[places]
-            low, high = ranker.knots[used, :-1, None], ranker.knots[used, 1:, None]
-            runs = np.ones((len(used) * SEGMENTS + 1, len(places)), np.float32)
-            runs[:-1] = (self.values[group][used, None].clip(low, high) - np.clip(0, low, high)).reshape(
-                -1, len(places)
-            )
+            used, owners, own_shares = self.used[group], example_of[places], shares[places]
             rows = group * width + np.append((used[:, None] * SEGMENTS + np.arange(SEGMENTS)).ravel(), width - 1)
             starts = np.flatnonzero(np.diff(owners, prepend=-1))
-            means[np.ix_(rows, owners[starts])] = np.add.reduceat(runs * shares[places], starts, axis=1)
-            runs *= np.sqrt(shares[places] * self.masses[owners])
+            runs, sums = np.empty((len(rows), len(places)), np.float32), np.empty((len(rows), len(starts)))
+            # The last row is the bias, along which every entry runs by 1.
+            runs[-1], sums[-1] = np.sqrt(own_shares * self.masses[owners]), np.add.reduceat(own_shares, starts)
+            indptr = np.append(starts, len(places))
+            segment_runs(self.values[group], used, ranker.knots, runs[-1].copy(), own_shares, indptr, runs, sums)
+            means[np.ix_(rows, owners[starts])] = sums
             hessian[np.ix_(rows, rows)] = runs @ runs.T
         return hessian - (means * self.masses) @ means.T

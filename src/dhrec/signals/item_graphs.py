@@ -13,7 +13,7 @@ import numpy as np
 from dhrec.core.parallel import Pool
 from dhrec.core.sharded import Sharded
 from dhrec.engine.scorers import Points
-from dhrec.graphs.lists import Neighbours, Weighted, merged
+from dhrec.graphs.lists import Neighbours, Weighted, block_spans, merged
 from dhrec.graphs.nearest import nearest_graph
 from dhrec.graphs.ridge import Block, Ridge, neighbourhoods, ridge_graph
 from dhrec.graphs.semantic import sequence_graph, walk_graph
@@ -30,6 +30,7 @@ EXACT_NEAREST_ITEMS = 100_000
 RIDGES = {"ridge": Ridge(5.0, 0.2, 0.1), "ridge_stiff": Ridge(25.0, 0.2, 0.1)}
 # Temperatures of the geometric components, as multiples of the training temperature.
 SHARP, BROAD = 1.6, 3.2
+ABSENT_DISTANCE = 1e6
 
 Weights = dict[str, np.ndarray]
 
@@ -47,6 +48,14 @@ def ridge_is_exact(matrix: ShardedMatrix, config: LinearConfig) -> bool:
     return _few_cells(matrix) and bool(
         min(matrix.shape) * matrix.shape[1] ** 2 <= EXACT_RIDGE_WORK * config.ridge_block
     )
+
+
+def _shares(distances: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each source's softmax over its neighbours, and the distance at which a share would be 1."""
+    nearest = distances.min(axis=1)
+    odds = np.exp((nearest[:, None] - distances) / np.float32(width))
+    totals = odds.sum(axis=1)
+    return odds / totals[:, None], nearest - np.float32(width) * np.log(totals)
 
 
 @dataclass(frozen=True)
@@ -96,20 +105,22 @@ class ItemGraphs:
         k = min(self.config.neighbours, self.k)
         present = self.matrix.column_degrees > 0
         graph = nearest_graph(self.pool, points.spatial, points.times, points.flat, present, k, blocks)
-        distances = np.where(graph.targets >= 0, graph.weights, np.float32(1e6))
-        nearest = distances.min(axis=1)
+        width, names = SHARP * self.config.temperature, ("geometric", "geometric_broad", "geometric_mutual")
+        weights, reach = {name: np.empty_like(graph.weights) for name in names}, np.empty(len(present), np.float32)
 
-        def shares(width: float) -> tuple[np.ndarray, np.ndarray]:
-            """Each source's softmax over its neighbours, and the distance at which a share would be 1."""
-            odds = np.exp((nearest[:, None] - distances) / np.float32(width))
-            totals = odds.sum(axis=1)
-            return odds / totals[:, None], nearest - np.float32(width) * np.log(totals)
+        def own_shares(span: slice) -> None:
+            distances = graph.weights[span]
+            distances[graph.targets[span] < 0] = ABSENT_DISTANCE
+            weights["geometric"][span], reach[span] = _shares(distances, width)
+            weights["geometric_broad"][span], _ = _shares(distances, BROAD * self.config.temperature)
 
-        width = SHARP * self.config.temperature
-        sharp, reach = shares(width)
-        weights = {"geometric": sharp, "geometric_broad": shares(BROAD * self.config.temperature)[0]}
-        weights["geometric_mutual"] = np.exp(np.minimum(reach[graph.targets] - distances, 0) / np.float32(width))
-        weights["geometric_by_degree"] = self._by_source_degree(sharp)
+        def mutual_shares(span: slice) -> None:
+            excess = reach.take(graph.targets[span]) - graph.weights[span]
+            weights["geometric_mutual"][span] = np.exp(np.minimum(excess, 0) / np.float32(width))
+
+        for fill in (own_shares, mutual_shares):
+            self.pool.map(fill, block_spans(len(present)))
+        weights["geometric_by_degree"] = self._by_source_degree(weights["geometric"])
         yield graph.targets, weights
 
     def _sequence(self) -> Iterator[tuple[np.ndarray, Weights]]:
