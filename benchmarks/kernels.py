@@ -11,7 +11,7 @@ from record import Record
 
 import dhrec
 from dhrec.core.parallel import SERIAL, thread_pool
-from dhrec.graphs.propagator import row_normalised
+from dhrec.graphs.rounded import product, rounded
 from dhrec.kernels.compile import as_table
 from dhrec.research.recipes import triple_learner
 from dhrec.training.linear.loss import softmax_loss
@@ -33,17 +33,17 @@ def rows(count: int) -> np.ndarray:
 
 
 with Record("kernels", "kernel, on one thread") as record, thread_pool(1):
-    graph, table, large = row_normalised(matrix), rows(sum(matrix.shape)), rows(2**21)
-    gathered = graph.edges.nnz * table[0].nbytes / best(partial(graph, SERIAL, table, rows(len(table))))
+    table, large = rows(matrix.shape[1]), rows(2**21)
+    halved = rounded(SERIAL, table)
+    gathered = matrix.nnz * halved[0].nbytes / best(partial(product, SERIAL, matrix, halved, out=rows(matrix.shape[0])))
     cached, memory = (each.nbytes / best(each.max) for each in (table, large))
     record.add("propagation, GB/s", {"measured": gathered / 1e9, "the machine's rate": cached / 1e9})
     record.add("the same beside main memory, GB/s", {"measured": gathered / 1e9, "the machine's rate": memory / 1e9})
 
     negatives = Negatives.draw(np.arange(matrix.shape[1], dtype=np.int32), config, 0)
     batch = BatchSampler(matrix, 0, config).batch(SERIAL, 0, len(negatives.cuts) - 1)
-    step = partial(
-        softmax_loss, SERIAL, config, matrix, batch, negatives, rows(len(batch.users)), rows(matrix.shape[1])
-    )
+    users, scratch, gradient = (rows(len(batch.users)) for _ in range(3))
+    step = partial(softmax_loss, SERIAL, config, matrix, batch, negatives, users, table, scratch, gradient)
     achieved = 3 * 2 * config.dim * np.diff(batch.group_cuts) @ np.diff(negatives.cuts) / best(step)
     square = rng.random((2048, 2048), np.float32)
     peak = 2 * 2048**3 / best(partial(np.matmul, square, square))

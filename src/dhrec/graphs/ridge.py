@@ -76,7 +76,7 @@ def _require_regular(shares: np.ndarray) -> None:
 
 
 def _penalised_factor(gram: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-    gram = np.require(gram, requirements="WC")
+    gram = np.require(gram, requirements=["W", "C"])
     gram[np.diag_indices_from(gram)] += penalty
     diagonal = gram.diagonal().copy()
     with np.errstate(all="ignore"):

@@ -84,7 +84,7 @@ def _cells_above(line: np.ndarray, first: int, bar: Any) -> int:
         return lanes_above(line, first, bar)
     passing = 0
     for lane in range(len(line) - first):
-        passing |= np.int64(line[first + lane] > bar) << lane
+        passing |= (1 << lane) if line[first + lane] > bar else 0
     return passing
 
 

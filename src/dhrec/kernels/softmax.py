@@ -43,7 +43,7 @@ def time_terms(user_time: Any, flat: bool) -> tuple[Any, Any]:
 
 
 @inlined
-def _ahead(rows: np.ndarray, place: int) -> int:
+def _ahead(rows: np.ndarray, place: int) -> Any:
     """The row to prefetch while working on rows[place]."""
     return np.intp(rows[at_most(place + PREFETCH_ROWS, len(rows) - 1)])
 

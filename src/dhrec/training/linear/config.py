@@ -56,7 +56,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "spectral_rounds": 2,
         "lr": 0.05,
         "weight_decay": 0.3,
-        "negatives": 256,
+        "negatives": 384,
         "momentum": 0.5,
         "init_scale": 1.0,
         "holdout": False,
