@@ -28,7 +28,8 @@ from dhrec.training.loop import Arrays, History, Run, Validator
 
 # The rate is steady until the earliest cut's labels stop improving, for at most this share of `epochs`, and then falls.
 STEADY_SHARE = 2 / 3
-FALLING_SHARE = 0.5
+# A training in one stage falls over this share of its steps. With no holdout it is meant to be short, and falls sooner.
+FALLING_SHARE, SHORT_FALLING_SHARE = 0.5, 0.8
 LEAST_FALLING_EPOCHS = LEAST_FINAL_EPOCHS = 4
 # With this many pairs an epoch is costly and a check is precise, so one small gain ends the steady stage.
 MANY_PAIRS, LEAST_GAIN = 200_000, 0.015
@@ -134,7 +135,7 @@ def fit(log: Log, valid: Events | None, vectors: ItemVectors | None, config: Lin
         note("The log is too small for a holdout, so it trains with fixed settings.")
     cut = None if valid is None else validation_cut(log, valid)
     validator = None if cut is None else _validator(cut, config, run, 1)
-    schedule = Schedule(FALLING_SHARE)
+    schedule = Schedule(FALLING_SHARE if config.holdout else SHORT_FALLING_SHARE)
     geometry, history = train_geometry(log.whole_matrix, config, schedule, None, run, "training", validator)
     if cut is None or not config.holdout:
         return Fit(fit_signals(Training(log, config, run, geometry)), Lessons(), history.facts() | {"chosen_on": None})
