@@ -59,3 +59,13 @@ def test_codes_can_take_items_in_any_order_with_gaps():
     codes, scores = Codes.of(*table_of(feature), GROUPS, order), np.zeros((2, 32), np.float32)
     Lookup.of(ranker, 0, form_of(feature)).add(feature, slice(1, 3), codes, np.int32([2]), 0.0, scores)
     np.testing.assert_allclose(scores[:, :26], feature.at(np.array([1, 2]), np.tile(order[64:90], (2, 1))), atol=0.02)
+
+
+@pytest.mark.parametrize("dim", [16, 64, 4096])
+def test_the_largest_products_do_not_overflow(dim):
+    """With coordinates of one size, every code is at its limit."""
+    vectors = as_table(np.array([[1], [-1]]) * np.where(np.arange(dim) % 3, 1, -1) / dim**0.5)
+    feature, scores = Cosines(vectors / 2, vectors, None), np.zeros((2, 2), np.float32)
+    codes = Codes.of(*table_of(feature), GROUPS[:2])
+    Lookup.of(Ranker.linear({"s.a": 1.0}), 0, form_of(feature)).add(feature, slice(2), codes, codes.blocks, 0.0, scores)
+    np.testing.assert_allclose(scores, [[0.5, -0.5], [-0.5, 0.5]], atol=0.03)

@@ -32,7 +32,7 @@ BIN_SHIFT, BINS, FIRST_BIN = 16, 128 * 40, 0x3F80
 ROUNDING = 4e-6
 PREFETCH_ITEMS = 8
 # Blocks that follow each other are taken together, up to this many, since a long loop costs less for each item.
-RUN_BLOCKS = 16
+RUN_BLOCKS = 8
 
 
 @kernel
@@ -44,11 +44,16 @@ def encode_rows(table: np.ndarray, times: np.ndarray, items: np.ndarray, codes: 
         row, block, lane = table[items[place]], place // CODE_BLOCK, place % CODE_BLOCK
         step, square, product, own_square = f32(1e-30), 0.0, 0.0, 0.0
         for value in row:
-            step = max(step, abs(value) / f32(127))
-        for column in range(len(row)):
-            code, exact = np.rint(row[column] / step), np.float64(row[column])
-            codes[block, column // 2, lane, column % 2] = code
-            square, product, own_square = square + code * code, product + code * exact, own_square + exact * exact
+            step = max(step, abs(value) / f32(127 * 256))
+        for word in range(len(row) // 2):
+            column = word + word // 2 * 2
+            first, second = np.float64(row[column]), np.float64(row[column + 2])
+            # The second column takes the low byte. The first takes the nearest word that ends in that byte.
+            low = np.rint(second / step / 256)
+            whole = low + 256 * np.rint((first / step - low) / 256)
+            codes[block, word // 2, lane, word % 2] = whole
+            for code, exact in ((whole, first), (256 * low, second)):
+                square, product, own_square = square + code * code, product + code * exact, own_square + exact * exact
         scale = 1 / math.sqrt(max(square, 1.0))
         facts[TIME, place] = times[items[place]] if len(times) else 0
         facts[SCALE, place], facts[LENGTH, place] = scale, product * scale
@@ -73,12 +78,14 @@ def _time_terms(square: Any, form: int) -> tuple[Any, Any]:
 def _rounded(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each query in whole steps, and its step, its squared length, and how far its part along an item can be off."""
     rounded, measures = np.empty(queries.shape, np.int16), np.empty((len(queries), 3), np.float32)
-    # Products must fit int32.
-    largest_code = min(2**15 - 1, 2**31 // (128 * queries.shape[1]))
+    # A row of codes is shorter than 2^15 * root, and products must fit int32. Rounding adds less than root.
+    root = math.sqrt(queries.shape[1])
+    longest = f32(2**16 / root - root)
     for row, query in enumerate(queries):
-        step, square, lost = f32(1e-30), f32(0), f32(0)
+        square, lost = f32(0), f32(0)
         for value in query:
-            step, square = max(step, abs(value) / f32(largest_code)), square + value * value
+            square += value * value
+        step = max(np.sqrt(square) / longest, f32(1e-20))
         for column, value in enumerate(query):
             rounded[row, column] = np.rint(value / step)
             lost += (value - step * f32(rounded[row, column])) ** 2
@@ -125,7 +132,7 @@ def add_bounds(
                 # Rows lie far apart, so the processor would not fetch their cells ahead by itself.
                 for cell in range(0, CODE_BLOCK, 16):
                     prefetch(scores, row * scores.shape[1] + (place + block) * CODE_BLOCK + cell)
-                start = (blocks[place] + block) * CODE_BLOCK * width
+                start = (blocks[place] + block) * CODE_BLOCK * (width // 2)
                 code_products(codes, start, rounded[row], products[block * CODE_BLOCK :])
             step, square, doubt = measures[row]
             a, b = _time_terms(square, form)
@@ -138,9 +145,8 @@ def add_bounds(
                 x = base - along * length
                 error = f32(caution) * (across * facts[REST, item + lane] + doubt * length + f32(ROUNDING) * base)
                 table = np.int32(groups[item + lane] * BINS)
-                lows[lane] = table + _bin(x - error)
-                if len(rising):
-                    highs[lane] = table + _bin(x + error)
+                # Under a condition, the second would be a masked store, which is slow on AMD's processors.
+                lows[lane], highs[lane] = table + _bin(x - error), table + _bin(x + error)
             for lane in range(count):
                 line[first + lane] += falling[lows[lane]]
             if len(rising):

@@ -15,7 +15,7 @@ from dhrec.kernels.compile import inlined
 
 _INT = ir.IntType(32)
 f32 = np.float32
-# The rows of a table of int8 codes that `code_products` takes at once.
+# The rows of a table of codes that `code_products` takes at once.
 CODE_BLOCK = 32
 MASK_LANES = 32
 
@@ -122,28 +122,33 @@ def store(_: Any, values: Any, table: Any, offset: Any) -> Any:
 
 @intrinsic
 def code_products(_: Any, codes: Any, offset: Any, query: Any, out: Any) -> Any:
-    """out[:CODE_BLOCK] = the products of an int16 query with the block of int8 rows at codes.flat[offset:].
+    """out[:CODE_BLOCK] = the products of an int16 query with the block of rows at codes.flat[offset:].
 
-    A block holds each row's first two columns, then each row's next two, and so on. Multiplying neighbours and adding
-    the two products is one instruction on x86.
+    A block holds two int16 words for each row's first four columns, then two for each row's next four, and so on. The
+    words themselves are the codes of two columns, and shifted up by a byte they are those of the other two. A shift
+    costs less than widening bytes, and multiplying neighbours and adding the two products is one instruction on x86.
     """
     sums, wide = ir.VectorType(_INT, CODE_BLOCK), ir.VectorType(_INT, 2 * CODE_BLOCK)
+    words = ir.VectorType(ir.IntType(16), 2 * CODE_BLOCK)
 
     def picked(builder: Any, values: Any, places: Any) -> Any:
         return builder.shuffle_vector(values, values, ir.Constant(ir.VectorType(_INT, len(places)), list(places)))
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        rows = _address(context, builder, codes, arguments[:2], ir.VectorType(ir.IntType(8), 2 * CODE_BLOCK))
-        zero = context.get_constant(types.intp, 0)
-        pairs = _address(context, builder, query, (arguments[2], zero), ir.VectorType(ir.IntType(16), 2))
-        count = builder.lshr(context.make_array(query)(context, builder, arguments[2]).nitems, zero.type(1))
+        rows, zero = _address(context, builder, codes, arguments[:2], words), context.get_constant(types.intp, 0)
+        quads = _address(
+            context, builder, query, (arguments[2], zero), ir.ArrayType(ir.VectorType(words.element, 2), 2)
+        )
+        count = builder.lshr(context.make_array(query)(context, builder, arguments[2]).nitems, zero.type(2))
         total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
         with cgutils.for_range(builder, count) as loop:
-            pair = builder.load(builder.gep(pairs, [loop.index]), align=2)
-            left = builder.sext(builder.load(builder.gep(rows, [loop.index]), align=1), wide)
-            products = builder.mul(left, builder.sext(picked(builder, pair, [0, 1] * CODE_BLOCK), wide))
-            halves = [picked(builder, products, range(first, 2 * CODE_BLOCK, 2)) for first in (0, 1)]
-            builder.store(builder.add(builder.load(total), builder.add(*halves)), total)
+            stored = builder.load(builder.gep(rows, [loop.index]), align=2)
+            for half, values in enumerate((stored, builder.shl(stored, ir.Constant(words, 8)))):
+                pair = builder.load(builder.gep(quads, [loop.index, _INT(half)]), align=2)
+                factors = picked(builder, pair, [0, 1] * CODE_BLOCK)
+                products = builder.mul(builder.sext(values, wide), builder.sext(factors, wide))
+                sides = [picked(builder, products, range(first, 2 * CODE_BLOCK, 2)) for first in (0, 1)]
+                builder.store(builder.add(builder.load(total), builder.add(*sides)), total)
         builder.store(builder.load(total), _address(context, builder, out, (arguments[3], zero), sums), align=4)
 
     return types.void(codes, types.intp, query, out), build

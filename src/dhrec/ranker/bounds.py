@@ -46,7 +46,7 @@ class Codes:
         """Of all rows, or of these, where -1 leaves a gap."""
         rows = np.arange(len(table), dtype=np.int32) if rows is None else rows
         count = -(-len(rows) // CODE_BLOCK)
-        codes = np.zeros((count, table.shape[1] // 2, CODE_BLOCK, 2), np.int8)
+        codes = np.zeros((count, table.shape[1] // 4, CODE_BLOCK, 2), np.int16)
         facts = np.zeros((len(bounds.FACTS), count * CODE_BLOCK), np.float32)
         bounds.encode_rows(table, times, rows, codes, facts)
         return cls(codes, facts, np.resize(groups[rows], count * CODE_BLOCK), np.arange(count, dtype=np.int32))
