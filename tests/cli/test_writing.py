@@ -18,7 +18,7 @@ from support import brief
 
 import dhrec
 from dhrec.core.files import BusyError, locked, replacing, replacing_all, write_text
-from dhrec.data.writing import write_table
+from dhrec.data.writing import ROWS_PER_TASK, write_table
 
 
 def names(folder):
@@ -208,3 +208,10 @@ def test_a_columns_name_stays_text(tmp_path, spreadsheet, formula):
     )
     assert list(pd.read_csv(tmp_path / "a.csv")) == ["item_id", 'größe, "cm"', formula]
     assert (tmp_path / "a.csv").read_bytes().startswith(codecs.BOM_UTF8) == spreadsheet
+
+
+def test_a_long_table_keeps_its_rows_in_order(tmp_path):
+    numbers = range(3 * ROWS_PER_TASK + 7)
+    frame = pd.DataFrame({"item_id": [*(f"item {number}" for number in numbers[:-1]), 'a "b", c'], "rank": numbers})
+    write_table([frame], tmp_path / "long.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "long.csv"), frame)

@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +17,7 @@ from dhrec.core.errors import ConfigError
 from dhrec.core.files import PathLike, replacing_all
 
 SUFFIXES = (".csv", ".parquet", ".jsonl", ".ndjson")
+ROWS_PER_TASK = 20_000
 # What a spreadsheet would run as a formula, or change by reading it as a number.
 _NOT_TEXT_IN_A_SHEET = r"^(\s*[=+\-@]|[\t\r\n]|0\d+$|\d{16,}$|\d+(\.\d+)?[eE][-+]?\d+$)"
 
@@ -36,7 +38,15 @@ def _guarded(texts: Any) -> Any:
 def _write_rows(table: pa.Table, file: IO[bytes]) -> None:
     quoted = any(pc.any(pc.match_substring_regex(c.unique(), r'[",;\t\r\n]')).as_py() for c in table if _is_text(c))
     options = pa.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-    pa.csv.write_csv(table, file, options)
+
+    def formatted(first: int) -> pa.Buffer:
+        text = pa.BufferOutputStream()
+        pa.csv.write_csv(table.slice(first, ROWS_PER_TASK), text, options)
+        return text.getvalue()
+
+    # Arrow formats numbers on one thread.
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        file.writelines(threads.map(formatted, range(0, len(table), ROWS_PER_TASK)))
 
 
 def write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes], spreadsheet: bool = False) -> None:
