@@ -85,14 +85,9 @@ def _penalised_factor(gram: np.ndarray, penalty: np.ndarray) -> np.ndarray:
 
 
 def _inverse_rows(factor: np.ndarray, span: slice) -> np.ndarray:
-    rows = np.eye(span.stop - span.start, len(factor), span.start, np.float32)
-    return divide(divide(rows, factor), factor, transposed=True)
-
-
-def _last_inverse_rows(factor: np.ndarray, count: int) -> np.ndarray:
-    """The last rows of U^-1 are those of its corner alone, which spares one of the two large solves."""
-    rows = np.zeros((count, len(factor)), np.float32)
-    rows[:, -count:] = divide(np.eye(count, dtype=np.float32), factor[-count:, -count:].copy())
+    rows, rest = np.eye(span.stop - span.start, len(factor), span.start, np.float32), slice(span.start, None)
+    # These rows of U^-1 are 0 before the span, so the first solve needs only the factor's corner.
+    divide(rows[:, rest], factor[rest, rest])
     return divide(rows, factor, transposed=True)
 
 
@@ -185,7 +180,7 @@ def ridge_graph(
             items, members = block
             members = np.append(np.setdiff1d(members, items, assume_unique=True), items)
             factor = _penalised_factor(by_item.summed(_gram_of_some, members), penalty[members])
-            keep((items, members, _last_inverse_rows(factor, len(items))))
+            keep((items, members, _inverse_rows(factor, slice(len(members) - len(items), len(members)))))
 
         pool.map(solve_block, blocks)
 
