@@ -32,7 +32,7 @@ STEADY_SHARE = 2 / 3
 FALLING_SHARE, SHORT_FALLING_SHARE = 0.5, 0.8
 LEAST_FALLING_EPOCHS = LEAST_FINAL_EPOCHS = 4
 # With this many pairs an epoch is costly and a check is precise, so one small gain ends the steady stage.
-MANY_PAIRS, LEAST_GAIN = 200_000, 0.015
+MANY_PAIRS, LEAST_GAIN = 100_000, 0.015
 LEAST_VALIDATION_USERS, VALIDATION_LABELS = 20, 16_000
 # Going on from trained rows takes one epoch for each such share of changed pairs, at a part of the full rate.
 SHARE_PER_EPOCH = 0.025
@@ -131,7 +131,7 @@ def _fit_with_cuts(log: Log, cuts: list[Cut], rehearsal: Rehearsal, config: Line
 def fit(log: Log, valid: Events | None, vectors: ItemVectors | None, config: LinearConfig, run: Run) -> Fit:
     if config.holdout and valid is None:
         if cuts := cuts_of(log, config.seed):
-            return _fit_with_cuts(log, cuts, Rehearsal(config, run, vectors), config, run)
+            return _fit_with_cuts(log, cuts, Rehearsal(config, run, vectors, len(cuts)), config, run)
         note("The log is too small for a holdout, so it trains with fixed settings.")
     cut = None if valid is None else validation_cut(log, valid)
     validator = None if cut is None else _validator(cut, config, run, 1)
@@ -139,6 +139,6 @@ def fit(log: Log, valid: Events | None, vectors: ItemVectors | None, config: Lin
     geometry, history = train_geometry(log.whole_matrix, config, schedule, None, run, "training", validator)
     if cut is None or not config.holdout:
         return Fit(fit_signals(Training(log, config, run, geometry)), Lessons(), history.facts() | {"chosen_on": None})
-    rehearsal = Rehearsal(config, run, vectors)
+    rehearsal = Rehearsal(config, run, vectors, 1)
     arrays, lessons = rehearsal.add(cut, geometry), rehearsal.lessons()
     return Fit(arrays, lessons, history.facts() | {"chosen_on": "validation"} | lessons.facts)

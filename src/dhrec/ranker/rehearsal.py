@@ -31,6 +31,7 @@ from dhrec.training.linear.config import LinearConfig
 from dhrec.training.loop import Arrays, Run
 
 AUDIENCE = "audience"
+# The cuts share these.
 MOST_AUDIENCE_ITEMS = 1000
 LEAST_EXAMPLES = 20
 
@@ -64,8 +65,9 @@ def _without_items(log: Log, hidden: np.ndarray) -> Log:
 class Rehearsal:
     """Takes the cuts one at a time, so that only their shortlists are kept."""
 
-    def __init__(self, config: LinearConfig, run: Run, vectors: ItemVectors | None) -> None:
+    def __init__(self, config: LinearConfig, run: Run, vectors: ItemVectors | None, cuts: int) -> None:
         self.config, self.run, self.vectors = config, run, vectors
+        self._audience_items = MOST_AUDIENCE_ITEMS // cuts
         self.shares: dict[str, float] | None = None
         self._lists: dict[str, list[Shortlists]] = defaultdict(list)
         self._starts: dict[str, Ranker] = {}
@@ -122,7 +124,7 @@ class Rehearsal:
         by_item = later_examples(replace(turned_cut(cut, users.scope.log), time=None), rng)
         ranking_users = scorer_of(users, {Task.LATER: start})
         ranking_users.offsets[np.diff(cut.before.events.indptr[: cut.before.n_users + 1]) == 0] = -np.inf
-        self._gather(AUDIENCE, ranking_users, [each.sample(MOST_AUDIENCE_ITEMS) for each in by_item])
+        self._gather(AUDIENCE, ranking_users, [each.sample(self._audience_items) for each in by_item])
         return arrays
 
     def _shares(self, cut: Cut, arrays: Arrays, graphs: ItemGraphs, rng: np.random.Generator) -> dict[str, float]:

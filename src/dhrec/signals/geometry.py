@@ -1,5 +1,6 @@
 """Points in hyperbolic space. A history has one for each view: a long-term point, and short-term ones."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -29,6 +30,8 @@ from dhrec.training.loop import Arrays, History, Run, Validator, train
 # The log-odds that one unit of distance is worth, before the ranker learns better.
 SLOPE = 3.0
 SETTLED_DEGREE = 3
+# A visit costs a whole softmax, so a log of short histories takes fewer. One would hide all of a user's pairs at once.
+PAIRS_PER_VISIT, LEAST_VISITS = 4, 2
 # The view in which the one item of a basket stands at its own point, not where its buyers would.
 ITEM = "item"
 # The points of items with a user or two look alike, so they are no evidence that one can replace another.
@@ -94,6 +97,8 @@ def train_geometry(
     """
     rows = starting_rows(run.pool, matrix, config) if rows is None else dict(rows)
     degrees = matrix.column_degrees
+    visits = max(math.ceil(matrix.nnz / matrix.shape[0] / PAIRS_PER_VISIT), LEAST_VISITS)
+    config = config.changed(visits=min(visits, config.visits))
 
     def kept(outputs: Arrays) -> Arrays:
         points = points_above(_held_off_origin(outputs["tangents"], degrees), config.space == "euclidean").spatial
