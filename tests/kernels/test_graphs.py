@@ -13,6 +13,8 @@ from dhrec.graphs.nearest import nearest_graph
 from dhrec.graphs.ridge import Ridge, neighbourhoods, ridge_graph
 from dhrec.graphs.sparse import compact, edge_rows
 from dhrec.graphs.spectral import smooth_directions
+from dhrec.signals.item_graphs import ItemGraphs
+from dhrec.training.linear.config import LinearConfig
 
 
 def heaviest(weights, k):
@@ -32,6 +34,14 @@ def test_the_walk_graph_keeps_each_sources_heaviest_targets(monkeypatch, shards,
     matrix = random_pairs(weighted=True)
     graph = semantic.walk_graph(SERIAL, in_shards(matrix, shards), 5).matrix()
     assert_near(graph.toarray(), heaviest(walk_weights(matrix.toarray()), 5))
+
+
+def test_a_walk_counts_less_the_further_apart_its_items_point():
+    matrix, spatial = random_pairs(weighted=True), random_table(40, 8)
+    graphs = ItemGraphs(SERIAL, in_shards(matrix), None, Points(spatial, False), LinearConfig(graphs="walk"))
+    directions = spatial / np.linalg.norm(spatial, axis=1, keepdims=True)
+    expected = heaviest(walk_weights(matrix.toarray()), 40) ** 1.5 * np.exp(6 * (directions @ directions.T - 1))
+    np.testing.assert_allclose(graphs.mix({"walk_close": 1.0}).matrix().toarray(), expected, rtol=1e-4)
 
 
 def test_the_heat_graph_is_equations_5_to_7():

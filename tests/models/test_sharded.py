@@ -20,6 +20,7 @@ from dhrec.models.base import algorithm_of
 from dhrec.models.fitting import Placement
 from dhrec.models.sharded import fitting
 from dhrec.models.sharded.driver import FolderFit
+from dhrec.ranker import mix
 from dhrec.training.loop import Run
 
 
@@ -89,8 +90,9 @@ def shared_share(first, second, k=10):
     ids=["every column", "times", "no times"],
 )
 def test_shards_give_the_model_of_one_machine(monkeypatch, tmp_path, shop, export, columns, reading, shards):
-    # Shards add in another order, and rounding to bfloat16 would magnify those last digits.
+    # Shards add in another order, and bfloat16, or a long search for the graphs' shares, would magnify the gap.
     monkeypatch.setattr(rounded, "BFLOAT16", np.float32)
+    monkeypatch.setattr(mix, "ITERATIONS", 3)
     folder, model = folder_of(export[columns or export.columns], tmp_path / "log"), brief("dhrec")
     paths = (
         fitted_in_shards(model, folder, shards, items=shop[1], **reading),

@@ -19,6 +19,7 @@ from dhrec.graphs.ridge import Block, Ridge, neighbourhoods, ridge_graph
 from dhrec.graphs.semantic import sequence_graph, walk_graph
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import inverse_power
+from dhrec.kernels.scoring import exact_products
 from dhrec.training.linear.config import LinearConfig
 
 # A small catalogue keeps more than `neighbours` edges an item, up to this many in all.
@@ -31,6 +32,8 @@ RIDGES = {"ridge": Ridge(5.0, 0.2, 0.1), "ridge_stiff": Ridge(25.0, 0.2, 0.1)}
 # Temperatures of the geometric components, as multiples of the training temperature.
 SHARP, BROAD = 1.6, 3.2
 ABSENT_DISTANCE = 1e6
+# A walk that one chance pair made leads to an item of another taste. Its weight falls at this rate with the cosine.
+CLOSENESS_RATE = 6.0
 
 Weights = dict[str, np.ndarray]
 
@@ -77,17 +80,30 @@ class ItemGraphs:
         return walk_graph(self.pool, self.matrix, self.k)
 
     @cached_property
+    def _directions(self) -> np.ndarray:
+        spatial = self.points.spatial
+        return spatial * inverse_power(np.linalg.norm(spatial, axis=1))[:, None]
+
+    @cached_property
     def _blocks(self) -> list[Block]:
-        spatial, size = self.points.spatial, self.config.ridge_block
-        directions = spatial * inverse_power(np.linalg.norm(spatial, axis=1))[:, None]
-        return neighbourhoods(self.pool, self._walks.matrix(), directions, size, size * 3 // 16)
+        size = self.config.ridge_block
+        return neighbourhoods(self.pool, self._walks.matrix(), self._directions, size, size * 3 // 16)
 
     def _by_source_degree(self, weights: np.ndarray) -> np.ndarray:
         log_degrees = np.log1p(self.matrix.column_degrees, dtype=np.float32)
         return weights * (log_degrees - log_degrees.mean())[:, None]
 
     def _walk(self) -> Iterator[tuple[np.ndarray, Weights]]:
-        yield self._walks.targets, {"walk": self._walks.weights}
+        walks, directions = self._walks, self._directions
+        close = np.empty_like(walks.weights)
+
+        def fill(span: slice) -> None:
+            weights, cosines = walks.weights[span], np.empty(close[span].shape)
+            exact_products(directions, np.arange(span.start, span.stop), directions, walks.targets[span], cosines)
+            close[span] = weights * np.sqrt(weights) * np.exp(CLOSENESS_RATE * (cosines.astype(np.float32) - 1))
+
+        self.pool.map(fill, block_spans(len(close)))
+        yield walks.targets, {"walk_close": close, "walk": walks.weights}
 
     def _ridge(self) -> Iterator[tuple[np.ndarray, Weights]]:
         exact = ridge_is_exact(self.matrix, self.config)
