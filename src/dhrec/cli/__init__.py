@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from copy import copy
 from typing import Annotated
 
 import typer
@@ -39,6 +40,14 @@ def _root(
     pass
 
 
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """Typer builds the options of every command at each start, so a command that is named stands alone."""
+    named = [each for each in app.registered_commands if each.callback and [each.callback.__name__] == arguments[:1]]
+    narrowed = copy(app)
+    narrowed.registered_commands = named or app.registered_commands
+    return narrowed
+
+
 def main() -> None:
     # dhrec runs BLAS on its own threads, so BLAS need not start any.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -49,7 +58,7 @@ def main() -> None:
     with cleaning_up_on_signals(), guarded_output():
         try:
             with print_messages():
-                app(prog_name="dhrec")
+                _app_for(sys.argv[1:])(prog_name="dhrec")
         except DHRecError as error:
             tell(f"error: {error}")
             sys.exit(2)
