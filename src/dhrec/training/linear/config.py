@@ -50,11 +50,11 @@ class LinearConfig(TrainingConfig):
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "fast": {
-        "epochs": 3,
-        "steps": 6,
+        "epochs": 2,
+        "steps": 7,
         "layers": 3,
         "spectral_rounds": 1,
-        "lr": 0.05,
+        "lr": 0.065,
         "negatives": 384,
         "momentum": 0.3,
         "init_scale": 1.0,
@@ -62,5 +62,5 @@ PRESETS: dict[str, dict[str, object]] = {
         "graphs": "walk",
         "neighbours": 100,
     },
-    "best": {"dim": 128, "epochs": 30, "negatives": 1024, "weight_decay": 1.0, "trees": 300},
+    "best": {"dim": 128, "epochs": 20, "negatives": 1024, "weight_decay": 1.0, "trees": 300},
 }
