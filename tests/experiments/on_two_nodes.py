@@ -75,11 +75,12 @@ def check_training_from_parts(address):
     expected = dhrec.DHRec(epochs=4).fit(folder, items=catalogue)
     assert found.info()["data"] == expected.info()["data"]
     lists = [model.recommend(orders["user_id"].unique())[["user_id", "item_id"]] for model in (found, expected)]
-    assert len(lists[0].merge(lists[1])) > 0.95 * len(lists[0])
+    # The search for the graphs' shares magnifies the last digits of sums. test_sharded.py shortens it, and asks more.
+    assert len(lists[0].merge(lists[1])) > 0.9 * len(lists[0])
 
     train = "train", folder, "--out", "parts.dhrec", "--preset", "fast", "--ray", address
     done = process(*train, "--since", "2024-02-01")
-    assert done.code == 0 and "training 3/3" in done.err and "driver reads" not in done.err, done.err
+    assert done.code == 0 and "training 2/2" in done.err and "driver reads" not in done.err, done.err
     assert dhrec.load("parts.dhrec").info()["data"]["first_event_time"] > "2024-02"
     process(*train, "--set", "lr=1e12", "--set", "epochs=30").refused("diverged")
     done = process(*train, "--k-core", 3)

@@ -8,6 +8,7 @@ from dhrec.graphs.semantic import walk_graph
 from dhrec.graphs.sharded import ShardedMatrix
 from dhrec.graphs.sparse import compact
 from dhrec.kernels.compile import zero_table
+from dhrec.kernels.scoring import exact_products
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.loss import softmax_loss
 from dhrec.training.linear.sampler import Batch, Negatives
@@ -28,4 +29,5 @@ def compile_the_rest() -> None:
     shard.hide(np.zeros(2, bool))
     shard.sweep(None, np.ones(2, np.float32), False)
     shard.descend(1, CONFIG.lr)
-    walk_graph(SERIAL, ShardedMatrix.of(MATRIX), 1)
+    walks, rows = walk_graph(SERIAL, ShardedMatrix.of(MATRIX), 1), zero_table(2, CONFIG.dim)
+    exact_products(rows, np.arange(2), rows, walks.targets, np.empty((2, 1)))
