@@ -75,8 +75,7 @@ def check_training_from_parts(address):
     expected = dhrec.DHRec(epochs=4).fit(folder, items=catalogue)
     assert found.info()["data"] == expected.info()["data"]
     lists = [model.recommend(orders["user_id"].unique())[["user_id", "item_id"]] for model in (found, expected)]
-    # The search for the graphs' shares magnifies the last digits of sums. test_sharded.py shortens it, and asks more.
-    assert len(lists[0].merge(lists[1])) > 0.9 * len(lists[0])
+    assert len(lists[0].merge(lists[1])) > 0.95 * len(lists[0])
 
     train = "train", folder, "--out", "parts.dhrec", "--preset", "fast", "--ray", address
     done = process(*train, "--since", "2024-02-01")
