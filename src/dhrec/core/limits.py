@@ -16,7 +16,7 @@ MAX_SEED = 2**32 - 1
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or not least <= int(value) <= most:
         raise ConfigError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
     return int(value)
 

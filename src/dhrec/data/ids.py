@@ -17,6 +17,7 @@ from dhrec.core.errors import DataError, examples
 from dhrec.core.limits import MAX_ID_CHARACTERS
 
 TEXT = pa.large_string()
+_TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
 SPACES = " \t\u00a0"
 # Up to this many, a Python loop is faster than the checks of pandas' and Arrow's `take`.
 FEW_IDS = 200
@@ -32,6 +33,8 @@ def cell_text(value: object) -> str | None:
     """The text of a typed cell. A whole float is the integer that a data frame made it from."""
     if isinstance(value, str):
         return value
+    if isinstance(value, int):
+        return str(value)
     if isinstance(value, bytes):
         return _bytes_text(value)
     if isinstance(value, list | tuple | dict | np.ndarray):
@@ -112,9 +115,14 @@ def distinct_cells(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
 
 def _short_text_array(strings: list[str], positions: np.ndarray) -> pa.Array:
     """Setting up Arrow's converter would take longer than joining a few strings does."""
-    cells = [strings[place].encode() for place in positions.tolist()]
-    offsets = array("q", accumulate(map(len, cells), initial=0))
-    return pa.Array.from_buffers(TEXT, len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))])
+    cells = [strings[place] for place in positions.tolist()]
+    text = "".join(cells)
+    offsets = array("q", accumulate(map(len, cells if text.isascii() else map(str.encode, cells)), initial=0))
+    return pa.Array.from_buffers(TEXT, len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(text.encode())])
+
+
+def _text_column(text: pa.Array) -> Any:
+    return pd.arrays.ArrowStringArray(text, dtype=_TEXT_DTYPE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +152,7 @@ class Ids:
 
     def typed(self, positions: np.ndarray) -> Any:
         if self.dtype == "str" and 0 < len(positions) <= FEW_IDS:
-            return pd.arrays.ArrowStringArray(_short_text_array(self.strings, positions), dtype=self._typed.dtype)
+            return _text_column(_short_text_array(self.strings, positions))
         return self._typed.take(positions)
 
     def position(self, value: object) -> int:
@@ -203,6 +211,19 @@ class Picked(NamedTuple):
         return [strings[place] for place in self.positions.tolist()]
 
 
+class Repeated(NamedTuple):
+    """One ID, as a whole column."""
+
+    ids: Ids
+    position: int
+    length: int
+
+    def array(self) -> Any:
+        if self.ids.dtype == "str":
+            return _text_column(pa.repeat(self.ids.text[self.position], self.length))
+        return self.ids.typed(np.full(self.length, self.position))
+
+
 def encode_ids(column: pa.ChunkedArray, role: str, exact: bool, notes: list[str]) -> tuple[np.ndarray, Ids]:
     """Each row's position among the column's sorted IDs, or -1 for an empty cell."""
     if pa.types.is_nested(column.type):
@@ -228,6 +249,6 @@ def encode_ids(column: pa.ChunkedArray, role: str, exact: bool, notes: list[str]
 
 def id_list(values: Any) -> list[object]:
     """A lone ID is a list of one, not a string's characters."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, (str, int, bytes)) or not isinstance(values, Iterable):
         return [values]
     return values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else list(values)

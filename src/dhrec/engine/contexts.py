@@ -26,6 +26,7 @@ class Contexts:
 
     `users` or `items` are the known users or the items that the rows stand for. A model that keeps events also
     gets each row's `events`, the time `now` that their ages count back from, and which rows have `fresh` events.
+    If all are stored users with nothing fresh, `source` may be the matrix whose rows `histories` was taken from.
     """
 
     histories: csr_array
@@ -35,6 +36,7 @@ class Contexts:
     now: np.ndarray | None = None
     fresh: np.ndarray | None = None
     task: Task = Task.LATER
+    source: csr_array | None = None
 
     @classmethod
     def of_users(cls, seen: csr_array, users: np.ndarray) -> "Contexts":

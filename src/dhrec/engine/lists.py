@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool, spans
 from dhrec.engine.contexts import Contexts
-from dhrec.engine.scores import BoostedScores, Candidates, Scorer, Scores
+from dhrec.engine.scores import BoostedScores, Candidates, DirectLists, Lists, Scorer, Scores
 from dhrec.engine.variety import HEAD, Variety
 from dhrec.graphs.sparse import edge_rows
 from dhrec.kernels.arranging import order_and_cut, pinned_order
@@ -45,14 +45,6 @@ class Pins:
             return None
         items = sorted(ranks, key=ranks.__getitem__)
         return cls(np.array(items, np.int32), np.array([ranks[item] for item in items], np.int32))
-
-
-@dataclass(frozen=True)
-class Lists:
-    """(contexts, k) arrays, best first. -1 marks the places that a short list leaves empty."""
-
-    items: np.ndarray
-    scores: np.ndarray
 
 
 def _seen_items(scores: Scores) -> np.ndarray:
@@ -129,6 +121,14 @@ def block_rows(items: int) -> int:
     return min(max(BLOCK_CELLS // items, 16), MOST_BLOCK_ROWS)
 
 
+def direct_for(
+    scorer: Scorer, candidates: Candidates, caps: Caps | None, pins: Pins | None, varied: bool
+) -> DirectLists | None:
+    """The scorer's direct lists, if they follow these rules."""
+    arranged = (caps is not None and len(caps.limits) > 0) or pins is not None or varied
+    return None if arranged or candidates.only_seen or candidates.offsets is not None else scorer.direct
+
+
 def rank(
     pool: Pool,
     scorer: Scorer,
@@ -144,7 +144,11 @@ def rank(
     """Lists for shape[0] contexts over shape[1] items, block by block, so that memory stays bounded."""
 
     def lists_of(span: slice) -> Lists:
-        return top_k(scorer.score(contexts(span), candidates, debias), k, caps, pins, variety)
+        block, lists = contexts(span), None
+        direct = block.source is not None and direct_for(scorer, candidates, caps, pins, variety is not None)
+        if direct and block.users is not None:
+            lists = direct.lists(block.users, block.source, k, candidates, debias)
+        return lists or top_k(scorer.score(block, candidates, debias), k, caps, pins, variety)
 
     if shape[0] == 1:
         return lists_of(slice(0, 1))

@@ -1,8 +1,10 @@
 """The contract between a model and the ranking: contexts go in, and their scores come out."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dhrec.engine.contexts import Contexts
 from dhrec.kernels.selection import shortlist_rows, strike_out
@@ -29,6 +31,14 @@ class Candidates:
             object.__setattr__(self, "unseen", False)
 
 
+@dataclass(frozen=True)
+class Lists:
+    """(contexts, k) arrays, best first. -1 marks the places that a short list leaves empty."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
 class Scores:
     """The scores of some contexts. `rough` may be off by `slack`, and `exact` decides the order."""
 
@@ -48,8 +58,9 @@ class Scores:
         """float64 scores for items (len(rows), n). A place that holds -1 may get any value."""
         raise NotImplementedError
 
-    def _candidate_scores(self) -> np.ndarray:
-        scores, histories = self.rough(), self.contexts.histories
+    def _masked_scores(self, scores: np.ndarray) -> np.ndarray:
+        """These scores, now -inf for whatever may not be listed."""
+        histories = self.contexts.histories
         if self.candidates.allowed is not None:
             scores += np.where(self.candidates.allowed, np.float32(0), np.float32(-np.inf))
         if self.candidates.unseen:
@@ -59,7 +70,7 @@ class Scores:
     def shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's best candidates, -1 where they run out, and a bound on the scores of all the others."""
         if self._masked is None:
-            self._masked = self._candidate_scores()
+            self._masked = self._masked_scores(self.rough())
         items, bounds = np.empty((len(rows), min(depth, self._masked.shape[1])), np.int32), np.empty(len(rows))
         shortlist_rows(self._masked, rows, float(self.slack), items, bounds)
         return items, bounds
@@ -106,7 +117,17 @@ class BoostedScores(Scores):
         return self._boosted(self.plain.exact(rows, items), self.offsets[items])
 
 
+class DirectLists(Protocol):
+    def lists(self, users: np.ndarray, seen: csr_array, k: int, candidates: Candidates, debias: float) -> Lists | None:
+        """What `top_k` gives for stored users and their rows of `seen`, or None. It knows no boost or `only_seen`."""
+
+
 class Scorer:
+    @property
+    def direct(self) -> DirectLists | None:
+        """A quicker way to some lists, if the model has one."""
+        return None
+
     def score(self, contexts: Contexts, candidates: Candidates, debias: float) -> Scores:
         raise NotImplementedError
 

@@ -61,7 +61,7 @@ def encode_rows(table: np.ndarray, times: np.ndarray, items: np.ndarray, codes: 
 
 
 @inlined
-def _bin(x: Any) -> Any:
+def bin_of(x: Any) -> Any:
     leading = np.int32(float_bits(x) >> np.int32(BIN_SHIFT))
     return np.int32(at_most(at_least(leading, np.int32(FIRST_BIN)), np.int32(FIRST_BIN + BINS - 1)) - FIRST_BIN)
 
@@ -146,7 +146,7 @@ def add_bounds(
                 error = f32(caution) * (across * facts[REST, item + lane] + doubt * length + f32(ROUNDING) * base)
                 table = np.int32(groups[item + lane] * BINS)
                 # Under a condition, the second would be a masked store, which is slow on AMD's processors.
-                lows[lane], highs[lane] = table + _bin(x - error), table + _bin(x + error)
+                lows[lane], highs[lane] = table + bin_of(x - error), table + bin_of(x + error)
             for lane in range(count):
                 line[first + lane] += falling[lows[lane]]
             if len(rising):
@@ -172,5 +172,5 @@ def add_estimates(
     for place, item in enumerate(items):
         prefetch_row(table, np.intp(items[min(place + PREFETCH_ITEMS, len(items) - 1)]))
         time = f32(0) if form == COSINE else times[item]
-        entry = groups[item] * BINS + _bin(a * time + b - dot(query, 0, table, item))
+        entry = groups[item] * BINS + bin_of(a * time + b - dot(query, 0, table, item))
         scores[place] += falling[entry] + (rising[entry] if len(rising) else f32(0))

@@ -78,7 +78,7 @@ def key_room(k: int) -> int:
 
 
 @inlined
-def _cells_above(line: np.ndarray, first: int, bar: Any) -> int:
+def cells_above(line: np.ndarray, first: int, bar: Any) -> int:
     """`lanes_above`, which may also reach the line's end."""
     if first + MASK_LANES <= len(line):
         return lanes_above(line, first, bar)
@@ -94,7 +94,7 @@ def select_largest(line: np.ndarray, k: int, keys: np.ndarray) -> int:
     count = 0
     bar = bar_below_largest(line, k, keys)
     for first in range(0, len(line), MASK_LANES):
-        passing = _cells_above(line, first, bar)
+        passing = cells_above(line, first, bar)
         while passing:
             index = first + lowest_bit(passing)
             keys[np.uintp(count)] = pack(line[np.uintp(index)], index)

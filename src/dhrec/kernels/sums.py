@@ -11,12 +11,14 @@ import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, inlined, kernel
 from dhrec.kernels.features import add_curve, log_scaled
-from dhrec.kernels.intrinsics import f32, float_bits
+from dhrec.kernels.intrinsics import f32, float_bits, prefetch
 
 # Following a link costs about as much as passing this many columns.
 LINK_COST = 3
 # So few that they stay in the nearest cache between passes.
 ENTRIES_AT_ONCE = 1024
+# A cache line holds this many links of a packed graph.
+PREFETCH_LINKS = 32
 
 
 class _Slots(threading.local):
@@ -62,7 +64,10 @@ def sparse_product(
         # The sums are collected by the shorter way: along the whole line, or from a list of the links' targets.
         listing, end = links[row] * LINK_COST <= columns, count
         for edge in range(indptr[row], indptr[row + 1]):
-            strength = strengths[edge]
+            strength, ahead = strengths[edge], sources[min(edge + 1, indptr[row + 1] - 1)]
+            for link in range(graph_ptr[ahead], graph_ptr[ahead + 1], PREFETCH_LINKS):
+                prefetch(targets, link)
+                prefetch(weights, link)
             for link in range(np.uintp(graph_ptr[sources[edge]]), np.uintp(graph_ptr[sources[edge] + 1])):
                 target = np.uint32(targets[link])
                 earlier = line[target]

@@ -1,6 +1,6 @@
 """What one kind of model adds to `Recommender`: how it learns, and how it scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -130,6 +130,8 @@ class Fitted:
     scorer: Scorer
     checksum: str | None = None
     indexed: bool = False
+    # The requests with no rules of their own, by k.
+    plain_requests: dict[int, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def of(

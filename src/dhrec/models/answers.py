@@ -18,14 +18,15 @@ from dhrec.core.files import PathLike
 from dhrec.core.limits import MAX_K, check_choice, check_share, check_whole
 from dhrec.core.messages import warn
 from dhrec.core.parallel import SERIAL, Pool, thread_pool
-from dhrec.data.ids import Ids, Picked, cell_text
+from dhrec.data.ids import Ids, Picked, Repeated, cell_text
 from dhrec.engine.contexts import Contexts
-from dhrec.engine.lists import Caps, Lists, Pins, rank
+from dhrec.engine.lists import Caps, Pins, direct_for, rank
 from dhrec.engine.rule_syntax import CHECKS, item_rules_in
 from dhrec.engine.rules import Compiled
 from dhrec.engine.scorers import LEAST_BLAS_ROWS, popularity_scorer
-from dhrec.engine.scores import Candidates, Scorer
+from dhrec.engine.scores import Candidates, Lists, Scorer
 from dhrec.engine.variety import Variety, vector_likeness
+from dhrec.models.contexts import contexts_of
 from dhrec.models.snapshot import Snapshot
 
 # An attribute with one of these names gets the prefix `item_` in a result.
@@ -209,10 +210,28 @@ def answer(
     filled = lists.items >= 0
     (listed, places), items = filled.nonzero(), lists.items[filled]
     rows = rows[listed]
-    columns = {"item_id": Picked(snapshot.items, items), "score": lists.scores[filled], "rank": places + 1}
+    return rows, _columns(snapshot, request, items, lists.scores[filled], places + 1, ~known[rows])
+
+
+def _columns(
+    snapshot: Snapshot,
+    request: Request,
+    items: np.ndarray,
+    scores: np.ndarray,
+    ranks: np.ndarray,
+    fallback: Any = False,
+) -> dict[str, Any]:
+    columns = {"item_id": Picked(snapshot.items, items), "score": scores, "rank": ranks}
     if request.on_unknown == "popular":
-        columns["fallback"] = ~known[rows]
-    return rows, (columns | item_columns(snapshot, items) if request.attributes else columns)
+        columns["fallback"] = np.full(len(items), fallback)
+    return columns | item_columns(snapshot, items) if request.attributes else columns
+
+
+def _only_list(snapshot: Snapshot, request: Request, lists: Lists) -> dict[str, Any]:
+    items, scores = lists.items[0], lists.scores[0]
+    if items.item(-1) < 0:
+        items, scores = items[items >= 0], scores[items >= 0]
+    return _columns(snapshot, request, items, scores, np.arange(1, len(items) + 1))
 
 
 def one_answer(snapshot: Snapshot, scorer: Scorer, request: Request, context: Contexts | None) -> dict[str, Any]:
@@ -220,28 +239,30 @@ def one_answer(snapshot: Snapshot, scorer: Scorer, request: Request, context: Co
     if context is None:
         return answer(snapshot, scorer, request, np.zeros(1, bool), lambda _: Contexts.empty(len(snapshot.items)))[1]
     variety = _variety(snapshot, scorer, request.variety) if request.variety else None
-    lists = request.lists(scorer, lambda _: context, (1, len(snapshot.items)), variety)
-    items, scores = lists.items[0], lists.scores[0]
-    if items.item(-1) < 0:
-        items, scores = items[items >= 0], scores[items >= 0]
-    columns = {"item_id": Picked(snapshot.items, items), "score": scores, "rank": np.arange(1, len(items) + 1)}
-    if request.on_unknown == "popular":
-        columns["fallback"] = np.zeros(len(items), bool)
-    return columns | item_columns(snapshot, items) if request.attributes else columns
+    return _only_list(snapshot, request, request.lists(scorer, lambda _: context, (1, len(snapshot.items)), variety))
+
+
+def user_answer(snapshot: Snapshot, scorer: Scorer, request: Request, position: int) -> dict[str, Any]:
+    """`one_answer` for a stored user with no fresh events. Direct lists need no context made."""
+    user, candidates = np.array([position], np.int32), request.candidates
+    direct = direct_for(scorer, candidates, request.caps, request.pins, bool(request.variety))
+    if direct and (lists := direct.lists(user, snapshot.hidden, request.k, candidates, request.debias)):
+        return _only_list(snapshot, request, lists)
+    return one_answer(snapshot, scorer, request, contexts_of(snapshot, user, rejected=not candidates.only_seen))
 
 
 @lru_cache
-def _axes(names: tuple[str, ...], rows: int) -> tuple[pd.Index, pd.Index]:
-    return pd.RangeIndex(rows), pd.Index(names)
+def _layout(names: tuple[str, ...], rows: int) -> tuple[pd.Index, pd.Index, list[np.ndarray]]:
+    return pd.RangeIndex(rows), pd.Index(names), list(np.arange(len(names))[:, None])
 
 
 def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
-    """A frame of fresh arrays. The usual constructor's checks would be a quarter of a single request."""
+    """A frame of fresh arrays. The usual constructor's checks would take as long as a single request."""
+    rows, names, places = _layout(tuple(columns), len(columns["rank"]))
     blocks = []
-    for place, column in enumerate(columns.values()):
-        values = column.array() if isinstance(column, Picked) else column
-        blocks.append((values[None] if isinstance(values, np.ndarray) else values, np.array([place])))
-    rows, names = _axes(tuple(columns), len(columns["rank"]))
+    for column, place in zip(columns.values(), places, strict=True):
+        values = column.array() if isinstance(column, (Picked, Repeated)) else column
+        blocks.append((values[None] if isinstance(values, np.ndarray) else values, place))
     return create_dataframe_from_blocks(blocks, rows.view(), names.view())
 
 

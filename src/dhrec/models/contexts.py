@@ -47,18 +47,21 @@ def contexts_of(
     rows: np.ndarray | None = None,
     rejected: bool = True,
 ) -> Contexts:
-    """A context for each of `users`, which is -1 for a visitor, with these `rows` of the fresh events (-1 for none).
+    """A context for each of `users`, with these `rows` of the fresh events (-1 for none).
 
-    With `rejected`, the items that a user rated too low count as seen, with no weight.
+    A visitor, who needs fresh events, is -1. With `rejected`, the items that a user rated too low count as seen,
+    with no weight.
     """
-    seen = rows_of(snapshot.seen, users)
-    events = None if fresh is None else fresh.events if rows is None else fresh.events.take(rows)
-    if events is not None and len(events):
+    if fresh is None:
+        source = snapshot.hidden if rejected else snapshot.seen
+        return Contexts(rows_of(source, users), users=users, source=source)
+    seen, events = rows_of(snapshot.seen, users), fresh.events if rows is None else fresh.events.take(rows)
+    if len(events):
         seen = united(seen, seen_in(events), 1)
-    for pairs in (snapshot.rejected, None if fresh is None else fresh.rejected):
+    for pairs in (snapshot.rejected, fresh.rejected):
         if rejected and pairs is not None:
             seen = united(seen, compact(rows_of(pairs, users)), 0)
-    if fresh is None or events is None or not len(events) or snapshot.events is None:
+    if not len(events) or snapshot.events is None:
         return Contexts(seen, users=users)
     stored, end = snapshot.events.take(users), snapshot.last_time
     value = None if stored.values is None else typical_value(snapshot.events)

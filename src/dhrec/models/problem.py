@@ -13,9 +13,9 @@ from dhrec.data.events import Events
 from dhrec.data.ids import Ids
 from dhrec.data.interactions import Interactions
 from dhrec.engine.contexts import Contexts
-from dhrec.engine.lists import Lists, rank
+from dhrec.engine.lists import rank
 from dhrec.engine.metrics import Truth, ndcg
-from dhrec.engine.scores import Candidates, Scorer
+from dhrec.engine.scores import Candidates, Lists, Scorer
 from dhrec.graphs.sparse import binary, compact, edge_rows
 from dhrec.training.loop import Arrays, Validator
 

@@ -9,13 +9,23 @@ from scipy.sparse import csr_array
 from dhrec.core.errors import ConfigError, UnknownIdError, examples
 from dhrec.core.limits import MAX_K, check_whole
 from dhrec.core.messages import note
-from dhrec.data.ids import id_list
+from dhrec.data.ids import Repeated, id_list
 from dhrec.engine.contexts import Contexts, Task
 from dhrec.engine.lists import pair_scores, rank
 from dhrec.engine.scores import Candidates
 from dhrec.graphs.sparse import compact
 from dhrec.models.algorithm import Fitted
-from dhrec.models.answers import Request, Rules, answer, asked_ids, chosen_debias, one_answer, pool_for, require_known
+from dhrec.models.answers import (
+    Request,
+    Rules,
+    answer,
+    asked_ids,
+    chosen_debias,
+    one_answer,
+    pool_for,
+    require_known,
+    user_answer,
+)
 from dhrec.models.contexts import contexts_of, user_contexts, warn_of_unknown_items
 from dhrec.models.fresh import history_events, recent_events
 
@@ -23,8 +33,13 @@ Columns = dict[str, Any]
 
 
 def request_of(fitted: Fitted, k: int, rules: Rules) -> Request:
-    request = Request.of(fitted.snapshot, k, rules)
-    fitted.algorithm.checked_debias(request.debias)
+    plain = not rules and type(k) is int
+    request: Request | None = fitted.plain_requests.get(k) if plain else None
+    if request is None:
+        request = Request.of(fitted.snapshot, k, rules)
+        fitted.algorithm.checked_debias(request.debias)
+        if plain and not request.warnings:
+            fitted.plain_requests[k] = request
     return request
 
 
@@ -47,10 +62,8 @@ def recommend(fitted: Fitted, users: Any, k: int, rules: Rules, recent: Any = No
         if strangers := int((snapshot.users.positions_of(recent.users) < 0).sum()):
             note(f"{strangers:,} user(s) of the fresh events are new to the model.")
     elif len(values) == 1 and (position := snapshot.users.position(values[0])) >= 0:
-        user = np.array([position], np.int32)
-        context = contexts_of(snapshot, user, rejected=not request.candidates.only_seen)
-        columns = one_answer(snapshot, fitted.scorer, request, context)
-        return {"user_id": snapshot.users.typed(user.repeat(len(columns["rank"])))} | columns
+        columns = user_answer(snapshot, fitted.scorer, request, position)
+        return {"user_id": Repeated(snapshot.users, position, len(columns["rank"])), **columns}
     known, contexts = user_contexts(fitted, values, recent, not request.candidates.only_seen)
     if request.on_unknown == "raise":
         require_known("user", values, known - 1)

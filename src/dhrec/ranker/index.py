@@ -20,6 +20,7 @@ from dhrec.kernels.selection import largest_by_row
 from dhrec.kernels.sums import free_slots
 from dhrec.ranker.bounds import Codes, Lookup, Scanned
 from dhrec.ranker.curves import NEW, OTHER
+from dhrec.ranker.direct import NO_FILTER
 from dhrec.ranker.scorer import Plan, RankedScorer, RankedScores
 from dhrec.signals.features import Closeness, Counts, Sums
 from dhrec.signals.histories import Rows
@@ -32,7 +33,7 @@ CELLS_PER_ROOT = 1.5
 READ_PER_PLACE, FOUND_PER_PLACE, LINKED_PER_PLACE = 150, 3, 100
 # A list that the unread cells might still change, within this many log-odds, is searched again until enough is read.
 MARGIN, ENOUGH_READ = 0.25, 100_000
-NO_FILTER, NO_ITEMS, NO_TERMS = np.empty(0, bool), np.empty(0, np.int32), np.empty(0, np.float32)
+NO_ITEMS, NO_TERMS = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
 def _cell_numbers(points: np.ndarray) -> np.ndarray:
@@ -83,6 +84,7 @@ class Cells:
 @dataclass(frozen=True, eq=False)
 class IndexedScorer(RankedScorer):
     cells: Cells
+    direct = None
 
     @classmethod
     def of(cls, exact: RankedScorer) -> "IndexedScorer":
@@ -170,7 +172,7 @@ class _IndexedScores(RankedScores):
         if 2 * count > n_items or not placed or any(isinstance(each, Counts) for each in self.varying):
             return super().shortlist(rows, depth)
         seen = self.contexts.histories
-        own = self.histories if self.ranker.tells_own and not self.own_items_hidden() else None
+        own = self.histories if self.lists_own_items() else None
         items = np.full((len(rows), depth + (0 if own is None else np.diff(own.indptr)[rows].max())), -1, np.int32)
         bounds = np.empty(len(rows))
         for place, (line, row) in enumerate(zip(items, rows.tolist(), strict=True)):

@@ -17,8 +17,10 @@ from dhrec.kernels.features import exact_scores
 from dhrec.kernels.sums import add_entries, curve_of_sums
 from dhrec.ranker.bounds import Codes, Lookup, Scanned, form_of, table_of
 from dhrec.ranker.curves import NEW, OTHER, OWN, Ranker
+from dhrec.ranker.direct import Direct
+from dhrec.ranker.sketch import ITEMS_PER_PLACE, Sketch, SketchedTerms
 from dhrec.ranker.trees import MOST_CORRECTION
-from dhrec.signals.features import Counts, Feature, ItemValues, OwnValues, Sums
+from dhrec.signals.features import Closeness, Cosines, Counts, Feature, ItemValues, OwnValues, Sums
 from dhrec.signals.histories import Histories, StoredHistories
 from dhrec.signals.registry import Signals
 
@@ -117,6 +119,17 @@ class RankedScorer(Scorer):
             self.kept[key] = Lookup.of(ranker, ranker.names.index(name), form_of(feature))
         return self.kept[key]
 
+    @cached_property
+    def sketch(self) -> Sketch | None:
+        return Sketch.of(self.signals.geometry.items)
+
+    @cached_property
+    def direct(self) -> Direct | None:
+        if Task.LATER not in self.rankers or len(self.signals.scope.log.events) > MOST_KEPT_EVENTS:
+            return None
+        anyone = replace(Contexts.empty(len(self.offsets)), users=np.zeros(1, np.int32), task=Task.LATER)
+        return Direct.of(self.ranked(anyone, Candidates(), 0.0))
+
     def fallback(self) -> tuple[Scorer, Contexts] | None:
         return (self, Contexts.empty(len(self.offsets))) if Task.TRENDING in self.rankers else None
 
@@ -126,6 +139,8 @@ class RankedScorer(Scorer):
 
 
 class RankedScores(Scores):
+    _others: np.ndarray | None = None
+
     def __init__(self, contexts: Contexts, candidates: Candidates, scorer: RankedScorer, debias: float) -> None:
         if contexts.fresh is not None and contexts.fresh.all():
             contexts = replace(contexts, task=Task.NEXT)
@@ -153,6 +168,13 @@ class RankedScores(Scores):
 
     def rough(self, caution: float = 1.0) -> np.ndarray:
         """Upper bounds on the scores, or with no `caution` estimates of them."""
+        scores = self._rough_terms(caution, distances=True)
+        if self.lists_own_items():
+            rows, items = self.histories.rows, self.histories.items
+            scores[rows, items] = self._by_parts(rows, items[:, None])[:, 0]
+        return scores
+
+    def _rough_terms(self, caution: float, distances: bool) -> np.ndarray:
         scorer, scores = self.scorer, self.plan.rough_fixed
         if self.debias:
             scores = scores - np.float32(self.debias) * scorer.discounts
@@ -162,13 +184,30 @@ class RankedScores(Scores):
                 add_entries(feature.sums.indptr, feature.sums.indices, self.sparse_terms(place, feature), scores)
             elif isinstance(feature, Counts):
                 self._add_dense_terms(place, feature.dense(), scores)
-            elif isinstance(feature, Scanned):
+            elif isinstance(feature, Scanned if distances else Cosines):
                 codes, lookup = scorer.codes(name, feature), scorer.lookup(self.contexts.task, name, feature)
                 lookup.add(feature, slice(None), codes, codes.blocks, caution, scores)
-        if self.ranker.tells_own and not self.own_items_hidden():
-            rows, items = self.histories.rows, self.histories.items
-            scores[rows, items] = self._by_parts(rows, items[:, None])[:, 0]
         return scores
+
+    def sketched_terms(self) -> SketchedTerms | None:
+        """None if the ranker reads no distance, or the points have no good sketch."""
+        scorer, task = self.scorer, self.contexts.task
+        if ("sketched", task) not in scorer.kept:
+            named = zip(self.plan.varying.names, self.varying, strict=True)
+            lookups = [scorer.lookup(task, name, each) for name, each in named if isinstance(each, Closeness)]
+            sketch = scorer.sketch if lookups else None
+            scorer.kept["sketched", task] = sketch and SketchedTerms(sketch, scorer.groups, scorer.is_new, lookups)
+        terms: SketchedTerms | None = scorer.kept["sketched", task]
+        return terms
+
+    def shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+        deep = depth * ITEMS_PER_PLACE > len(self.plan.fixed)
+        if deep or self.lists_own_items() or (terms := self.sketched_terms()) is None:
+            return super().shortlist(rows, depth)
+        if self._others is None:
+            self._others = self._masked_scores(self._rough_terms(1.0, distances=False))
+        views = [each for each in self.varying if isinstance(each, Closeness)]
+        return terms.shortlist(self._others, rows, views, depth, self.slack)
 
     def sparse_terms(self, place: int, feature: Sums) -> np.ndarray:
         """The term of each entry of the sums."""
@@ -183,9 +222,12 @@ class RankedScores(Scores):
         curves.add_term(place, NEW, np.ascontiguousarray(values[:, new]), of_new)
         scores[:, new] = of_new
 
-    def own_items_hidden(self) -> bool:
+    def lists_own_items(self) -> bool:
+        """Whether some candidates may be in the history, and so have other terms."""
+        if not self.ranker.tells_own:
+            return False
         listing_for_user = self.contexts.task in (Task.LATER, Task.NEXT)
-        return self.candidates.unseen and listing_for_user and self.histories.events.kinds is None
+        return not (self.candidates.unseen and listing_for_user and self.histories.events.kinds is None)
 
     def groups(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         groups = self.scorer.groups[items]

@@ -11,7 +11,6 @@ from dhrec.models import answers, queries, reasons
 from dhrec.models.algorithm import Fitted
 from dhrec.models.answers import Rules
 from dhrec.models.base import Recommender, fitted_of
-from dhrec.models.contexts import contexts_of
 from dhrec.models.snapshot import Snapshot
 from dhrec.serve.schemas import (
     AudienceRequest,
@@ -66,7 +65,7 @@ def _recommended(fitted: Fitted, body: RecommendRequest, user: str | None, event
     if events and (row[0] >= 0 or fitted.algorithm.reads_histories):
         context, _ = queries.history_context(fitted, events, user, False, not body.only_seen)
     elif row[0] >= 0:
-        context = contexts_of(fitted.snapshot, row, rejected=not body.only_seen)
+        return answers.user_answer(fitted.snapshot, fitted.scorer, request, row.item(0))
     if context is None and body.on_unknown == "raise":
         if body.user_id is not None:
             raise UnknownIdError(f"Unknown user {examples([body.user_id])}.")

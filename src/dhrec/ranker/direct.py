@@ -1,0 +1,57 @@
+"""Stored users' lists without the steps in Python, which would take most of a single request's time.
+
+It serves the ranker of a log of plain pairs: one distance and one graph, over the whole history.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dhrec.engine.lists import DEEPENING, SPARE_DEPTH
+from dhrec.engine.scores import Candidates, Lists
+from dhrec.geometry import FLOAT32_RADIUS_CAP
+from dhrec.kernels.direct import direct_lists
+from dhrec.kernels.sums import free_slots
+from dhrec.ranker.sketch import ITEMS_PER_PLACE
+from dhrec.signals.graph import Graph
+from dhrec.signals.histories import WHOLE
+from dhrec.signals.links import FLOOR
+
+if TYPE_CHECKING:
+    from dhrec.ranker.scorer import RankedScores
+
+FEATURES = f"geometry.{WHOLE}", f"graph.{WHOLE}"
+NO_FILTER = np.empty(0, bool)
+
+
+class Direct:
+    def __init__(self, width: int, tables: tuple[object, ...]) -> None:
+        self._width, self._tables = width, tables
+
+    @classmethod
+    def of(cls, scores: "RankedScores") -> "Direct | None":
+        """From the scores of any stored user. None unless the model is of that kind."""
+        scorer, plan, ranker, signals = scores.scorer, scores.plan, scores.ranker, scores.scorer.signals
+        if plan.varying.names != FEATURES or ranker.tells_own or ranker.trees is not None:
+            return None
+        signal, geometry, terms = signals.of(FEATURES[1]), signals.geometry, scores.sketched_terms()
+        if not isinstance(signal, Graph) or signal.links is None or terms is None:
+            return None
+        if signals.scope.stand_ins is not None or len(signals.scope.new):
+            return None
+        graph = signal.links.graph
+        of_points = *signals.scope.log.histories.view(WHOLE), geometry.sources, FLOAT32_RADIUS_CAP, geometry.items.flat
+        of_graph = graph.indptr, graph.indices, graph.values, FLOOR
+        of_ranker = plan.fixed, plan.rough_fixed[0], scorer.discounts, plan.varying.knots, plan.varying.slopes
+        return cls(len(plan.fixed), (*of_points, *of_graph, *of_ranker, scores.slack, *terms.tables))
+
+    def lists(self, users: np.ndarray, seen: csr_array, k: int, candidates: Candidates, debias: float) -> Lists | None:
+        depths = k + SPARE_DEPTH, DEEPENING, self._width // ITEMS_PER_PLACE
+        if depths[0] > depths[2]:
+            return None
+        items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
+        allowed = NO_FILTER if candidates.allowed is None else candidates.allowed
+        asked = users, seen.indptr, seen.indices, candidates.unseen, allowed, float(debias), *depths
+        settled = direct_lists(*asked, free_slots(self._width), items, scores, *self._tables)
+        return Lists(items, scores) if settled else None
