@@ -75,7 +75,7 @@ def test_a_model_with_order_and_new_items_lists_by_its_sketch(large_shop):
         user = fitted.snapshot.users.strings[position]
         frame = model.recommend(user, 10)
         assert frame["item_id"].tolist() == by_scores(model, user, 10, unseen(fitted.snapshot, position))[0]
-    assert fitted.scorer.kept["sketched", Task.LATER] is not None and len(fitted.scorer.is_new)
+    assert ("sketched", Task.LATER) in fitted.scorer.kept and len(fitted.scorer.is_new)
 
 
 def test_changing_a_frame_changes_no_later_one(of_pairs):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
+from dhrec.engine.contexts import Task
 from dhrec.engine.lists import DEEPENING, SPARE_DEPTH
 from dhrec.engine.scores import Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
@@ -35,10 +36,11 @@ class Direct:
         scorer, plan, ranker, signals = scores.scorer, scores.plan, scores.ranker, scores.scorer.signals
         if plan.varying.names != FEATURES or ranker.tells_own or ranker.trees is not None:
             return None
-        signal, geometry, terms = signals.of(FEATURES[1]), signals.geometry, scores.sketched_terms()
-        if not isinstance(signal, Graph) or signal.links is None or terms is None:
-            return None
         if signals.scope.stand_ins is not None or len(signals.scope.new):
+            return None
+        signal, geometry = signals.of(FEATURES[1]), signals.geometry
+        terms = scorer.sketched_terms(Task.LATER, scores.distances())
+        if not isinstance(signal, Graph) or signal.links is None or terms is None:
             return None
         graph = signal.links.graph
         of_points = *signals.scope.log.histories.view(WHOLE), geometry.sources, FLOAT32_RADIUS_CAP, geometry.items.flat

@@ -119,9 +119,14 @@ class RankedScorer(Scorer):
             self.kept[key] = Lookup.of(ranker, ranker.names.index(name), form_of(feature))
         return self.kept[key]
 
-    @cached_property
-    def sketch(self) -> Sketch | None:
-        return Sketch.of(self.signals.geometry.items)
+    def sketched_terms(self, task: Task, views: Mapping[str, Closeness]) -> SketchedTerms | None:
+        """None if the items' points, which all views share, have no good sketch."""
+        if "sketch" not in self.kept:
+            self.kept["sketch"] = Sketch.of(next(iter(views.values())).items)
+        if ("sketched", task) not in self.kept and (sketch := self.kept["sketch"]):
+            lookups = [self.lookup(task, name, feature) for name, feature in views.items()]
+            self.kept["sketched", task] = SketchedTerms(sketch, self.groups, self.is_new, lookups)
+        return self.kept.get(("sketched", task))
 
     @cached_property
     def direct(self) -> Direct | None:
@@ -189,25 +194,18 @@ class RankedScores(Scores):
                 lookup.add(feature, slice(None), codes, codes.blocks, caution, scores)
         return scores
 
-    def sketched_terms(self) -> SketchedTerms | None:
-        """None if the ranker reads no distance, or the points have no good sketch."""
-        scorer, task = self.scorer, self.contexts.task
-        if ("sketched", task) not in scorer.kept:
-            named = zip(self.plan.varying.names, self.varying, strict=True)
-            lookups = [scorer.lookup(task, name, each) for name, each in named if isinstance(each, Closeness)]
-            sketch = scorer.sketch if lookups else None
-            scorer.kept["sketched", task] = sketch and SketchedTerms(sketch, scorer.groups, scorer.is_new, lookups)
-        terms: SketchedTerms | None = scorer.kept["sketched", task]
-        return terms
+    def distances(self) -> dict[str, Closeness]:
+        named = zip(self.plan.varying.names, self.varying, strict=True)
+        return {name: feature for name, feature in named if isinstance(feature, Closeness)}
 
     def shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         deep = depth * ITEMS_PER_PLACE > len(self.plan.fixed)
-        if deep or self.lists_own_items() or (terms := self.sketched_terms()) is None:
+        views = {} if deep or self.lists_own_items() else self.distances()
+        if not views or (terms := self.scorer.sketched_terms(self.contexts.task, views)) is None:
             return super().shortlist(rows, depth)
         if self._others is None:
             self._others = self._masked_scores(self._rough_terms(1.0, distances=False))
-        views = [each for each in self.varying if isinstance(each, Closeness)]
-        return terms.shortlist(self._others, rows, views, depth, self.slack)
+        return terms.shortlist(self._others, rows, list(views.values()), depth, self.slack)
 
     def sparse_terms(self, place: int, feature: Sums) -> np.ndarray:
         """The term of each entry of the sums."""
