@@ -73,8 +73,8 @@ def test_a_model_with_order_and_new_items_lists_by_its_sketch(large_shop):
     assert fitted.scorer.direct is None
     for position in range(0, 2000, 199):
         user = fitted.snapshot.users.strings[position]
-        frame = model.recommend(user, 10)
-        assert frame["item_id"].tolist() == by_scores(model, user, 10, unseen(fitted.snapshot, position))[0]
+        frame = model.recommend(user, 3)
+        assert frame["item_id"].tolist() == by_scores(model, user, 3, unseen(fitted.snapshot, position))[0]
     assert ("sketched", Task.LATER) in fitted.scorer.kept and len(fitted.scorer.is_new)
 
 

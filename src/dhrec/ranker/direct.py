@@ -14,7 +14,6 @@ from dhrec.engine.scores import Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.direct import direct_lists
 from dhrec.kernels.sums import free_slots
-from dhrec.ranker.sketch import ITEMS_PER_PLACE
 from dhrec.signals.graph import Graph
 from dhrec.signals.histories import WHOLE
 from dhrec.signals.links import FLOOR
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
     from dhrec.ranker.scorer import RankedScores
 
 FEATURES = f"geometry.{WHOLE}", f"graph.{WHOLE}"
+# With fewer items for each place of a shortlist, reading their points would cost more than the steps in Python.
+ITEMS_PER_PLACE = 32
 NO_FILTER = np.empty(0, bool)
 
 

@@ -18,8 +18,8 @@ SAMPLED_POINTS, POINTS_AT_ONCE = 4096, 1 << 14
 LEAST_HELD = 0.6
 # A point this many times as far out as the median one would make every code too coarse.
 FARTHEST = 10
-# With fewer items for each place of a shortlist, most of them would be read anyway.
-ITEMS_PER_PLACE = 32
+# With fewer items for each place of a shortlist, so many of them would be read that a plain scan is quicker.
+ITEMS_PER_PLACE = 128
 
 
 def _sketch_rows(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
