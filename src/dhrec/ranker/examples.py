@@ -9,7 +9,7 @@ from dhrec.data.events import Events
 from dhrec.data.splitting import places_from_end
 from dhrec.engine.contexts import Contexts, Task, rows_of, seen_in
 from dhrec.graphs.sparse import binary, compact, keep_edges, row_degrees
-from dhrec.ranker.holdout import Cut
+from dhrec.ranker.holdout import MOST_CUTS, Cut
 
 MOST_EXAMPLES = 16_000
 # With fewer examples than this from a cut, a user gives more than one.
@@ -56,7 +56,7 @@ def _examples(history: Events, labels: csr_array, now: np.ndarray | None, task: 
     return Examples(Contexts(seen_in(history), events=history, now=now, task=task), labels)
 
 
-def _inside_period(cut: Cut, task: Task, rng: np.random.Generator) -> Examples | None:
+def _inside_period(cut: Cut, task: Task, enough: int, rng: np.random.Generator) -> Examples | None:
     """Contexts that end before one of a user's held-out steps. The labels are that step, or all from it on."""
     before, after = cut.before.events, cut.after
     starts = np.flatnonzero(after.is_target & (after.rows < cut.before.n_users))
@@ -67,7 +67,7 @@ def _inside_period(cut: Cut, task: Task, rng: np.random.Generator) -> Examples |
     if not len(starts):
         return None
     users = after.rows[starts]
-    per_user = min(-(-ENOUGH_EXAMPLES // len(np.unique(users))), MOST_PER_USER)
+    per_user = min(-(-enough // len(np.unique(users))), MOST_PER_USER)
     starts = starts[places_from_end(users, rng.random(len(users))) < per_user]
     starts = np.sort(rng.permutation(starts)[:MOST_EXAMPLES])
     users = after.rows[starts]
@@ -85,13 +85,19 @@ def later_examples(cut: Cut, rng: np.random.Generator) -> list[Examples]:
     users = np.sort(rng.permutation(users)[:MOST_EXAMPLES])
     returning = _examples(before.take(users), rows_of(labels, users), None, Task.LATER)
     found = [replace(returning, contexts=replace(returning.contexts, users=users))]
-    if len(users) < FEW_RETURNING and cut.time is not None and (more := _inside_period(cut, Task.LATER, rng)):
+    if (
+        len(users) < FEW_RETURNING
+        and cut.time is not None
+        and (more := _inside_period(cut, Task.LATER, ENOUGH_EXAMPLES, rng))
+    ):
         found.append(more.sample(FEW_RETURNING * 3))
     return [each for each in found if len(each)]
 
 
 def next_examples(cut: Cut, rng: np.random.Generator) -> list[Examples]:
-    found = _inside_period(cut, Task.NEXT, rng) if cut.before.events.ordered else None
+    # A log with times has several cuts, which share the examples.
+    enough = ENOUGH_EXAMPLES if cut.time is None else ENOUGH_EXAMPLES // MOST_CUTS
+    found = _inside_period(cut, Task.NEXT, enough, rng) if cut.before.events.ordered else None
     return [found] if found else []
 
 

@@ -23,7 +23,7 @@ CURVATURE_ENTRIES = 120_000
 ROUNDS, ITERATIONS = 3, 8
 KNOT_QUANTILES = (0.15, 0.4, 0.6, 0.8, 0.93)
 # Each is worth about this many labels, for a change of one log-odds over one standard deviation of a feature.
-PULL_TO_START, PULL_STRAIGHT, PULL_TOGETHER, PULL_OF_BIAS, PULL_OF_FIXED = 1.0, 10.0, 1.0, 0.02, 1e7
+PULL_TO_START, PULL_STRAIGHT, PULL_TOGETHER, PULL_OF_BIAS, PULL_OF_FIXED = 10.0, 30.0, 1.0, 0.02, 1e7
 
 
 def _unpacked(ranker: Ranker, parameters: np.ndarray) -> Ranker:
