@@ -24,6 +24,13 @@ def test_help_imports_neither_numba_nor_pandas():
     assert "pandas" not in done.stderr
 
 
+def test_a_named_command_runs_alone_and_a_mistyped_one_meets_them_all(run):
+    assert "--preset" in run("train", "--help").out
+    listing, mistyped = run("--help").out, run("trian")
+    assert all(name in listing for name in ("train", "recommend", "serve"))
+    assert mistyped.code == 2 and "'train'" in mistyped.err
+
+
 @pytest.mark.slow
 def test_the_demo_says_that_its_data_is_generated(run):
     result = run("demo")

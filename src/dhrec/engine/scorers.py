@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from dhrec.core.caching import unlocked_property
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.scores import Candidates, Scorer, Scores
+from dhrec.graphs.sparse import inverse_power
 from dhrec.kernels.scoring import exact_closeness, exact_products, row_products, subtract_distances
 
 # From this many contexts on, BLAS is faster than a plain loop.
@@ -40,6 +41,10 @@ class Points:
     def times(self) -> np.ndarray:
         squares = squared_lengths(self.spatial)
         return 1 + squares / 2 if self.flat else np.sqrt(1 + squares)
+
+    @unlocked_property
+    def directions(self) -> np.ndarray:
+        return self.spatial * inverse_power(np.sqrt(squared_lengths(self.spatial)))[:, None]
 
     def take(self, rows: np.ndarray) -> "Points":
         return Points(self.spatial[rows], self.flat)

@@ -1,8 +1,10 @@
 """Sparse times dense: one step of message passing."""
 
+from typing import Any
+
 import numpy as np
 
-from dhrec.kernels.compile import kernel
+from dhrec.kernels.compile import inlined, kernel
 from dhrec.kernels.intrinsics import add_scaled, f32, prefetch, store, times, zeros
 
 PREFETCH_EDGES = 20
@@ -67,6 +69,26 @@ def round_rows(start: int, stop: int, table: np.ndarray, plus: np.ndarray, scale
             store(add_scaled(total, weight, plus, cell) if len(plus) else total, out, cell)
 
 
+@inlined
+def _store_sums(
+    total: Any,
+    column: int,
+    sums: np.ndarray,
+    sum_row: int,
+    base: np.ndarray,
+    base_row: int,
+    outer: Any,
+    out: np.ndarray,
+    row: int,
+) -> None:
+    if sum_row >= 0:
+        store(total, sums, sum_row * sums.shape[1] + column)
+    if base_row >= 0:
+        total = add_scaled(total, f32(1), base, base_row * base.shape[1] + column)
+    if len(out):
+        store(times(total, outer), out, row * out.shape[1] + column)
+
+
 @kernel
 def spread_rounded(
     start: int,
@@ -102,19 +124,9 @@ def spread_rounded(
                 prefetch(table, ahead)
                 prefetch(table, ahead + 32)
                 total = add_scaled(total, inner * weights[edge], table, np.uint32(indices[edge]) * width + column)
-            if sum_row >= 0:
-                store(total, sums, sum_row * width + column)
-            if base_row >= 0:
-                total = add_scaled(total, f32(1), base, base_row * width + column)
-            if len(out):
-                store(times(total, outer), out, row * width + column)
+            _store_sums(total, column, sums, sum_row, base, base_row, outer, out, row)
         for column in range(wide, width, 16):
             rest = zeros(16)
             for edge in edges:
                 rest = add_scaled(rest, inner * weights[edge], table, np.uint32(indices[edge]) * width + column)
-            if sum_row >= 0:
-                store(rest, sums, sum_row * width + column)
-            if base_row >= 0:
-                rest = add_scaled(rest, f32(1), base, base_row * width + column)
-            if len(out):
-                store(times(rest, outer), out, row * width + column)
+            _store_sums(rest, column, sums, sum_row, base, base_row, outer, out, row)

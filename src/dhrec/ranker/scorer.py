@@ -139,7 +139,7 @@ class RankedScorer(Scorer):
         return (self, Contexts.empty(len(self.offsets))) if Task.TRENDING in self.rankers else None
 
     def similarities(self, items: np.ndarray) -> np.ndarray:
-        directions = self.signals.geometry.directions[items]
+        directions = self.signals.geometry.items.directions[items]
         return np.maximum(directions @ directions.T, 0)
 
 

@@ -81,6 +81,10 @@ def _held_off_origin(tangents: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return tangents
 
 
+def visits_for(mean_history: float, most: int) -> int:
+    return min(max(math.ceil(mean_history / PAIRS_PER_VISIT), LEAST_VISITS), most)
+
+
 def train_geometry(
     matrix: ShardedMatrix,
     config: LinearConfig,
@@ -97,8 +101,7 @@ def train_geometry(
     """
     rows = starting_rows(run.pool, matrix, config) if rows is None else dict(rows)
     degrees = matrix.column_degrees
-    visits = max(math.ceil(matrix.nnz / matrix.shape[0] / PAIRS_PER_VISIT), LEAST_VISITS)
-    config = config.changed(visits=min(visits, config.visits))
+    config = config.changed(visits=visits_for(matrix.nnz / matrix.shape[0], config.visits))
 
     def kept(outputs: Arrays) -> Arrays:
         points = points_above(_held_off_origin(outputs["tangents"], degrees), config.space == "euclidean").spatial
@@ -162,10 +165,6 @@ class Geometry(Signal):
         if scope.stand_ins is not None:
             self.sources, points = _mixed(self.sources, scope.stand_ins), _mixed(points, scope.stand_ins)
         self.items = Points(points, scope.config.space == "euclidean")
-
-    @cached_property
-    def directions(self) -> np.ndarray:
-        return self.items.spatial * inverse_power(_lengths(self.items.spatial))[:, None]
 
     @cached_property
     def _unsettled(self) -> ItemValues:

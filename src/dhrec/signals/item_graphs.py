@@ -80,21 +80,16 @@ class ItemGraphs:
         return walk_graph(self.pool, self.matrix, self.k)
 
     @cached_property
-    def _directions(self) -> np.ndarray:
-        spatial = self.points.spatial
-        return spatial * inverse_power(np.linalg.norm(spatial, axis=1))[:, None]
-
-    @cached_property
     def _blocks(self) -> list[Block]:
         size = self.config.ridge_block
-        return neighbourhoods(self.pool, self._walks.matrix(), self._directions, size, size * 3 // 16)
+        return neighbourhoods(self.pool, self._walks.matrix(), self.points.directions, size, size * 3 // 16)
 
     def _by_source_degree(self, weights: np.ndarray) -> np.ndarray:
         log_degrees = np.log1p(self.matrix.column_degrees, dtype=np.float32)
         return weights * (log_degrees - log_degrees.mean())[:, None]
 
     def _walk(self) -> Iterator[tuple[np.ndarray, Weights]]:
-        walks, directions = self._walks, self._directions
+        walks, directions = self._walks, self.points.directions
         close = np.empty_like(walks.weights)
 
         def fill(span: slice) -> None:

@@ -21,7 +21,12 @@ class LinearConfig(TrainingConfig):
     temperature: float = Field(default=0.17, ge=0.01, le=10, description="of the softmax over distance")
     negatives: int = Field(default=512, ge=1, le=100_000, description="items that each user meets in a step")
     steps: int = Field(default=10, ge=1, le=10_000, description="steps in an epoch; each propagates the whole graph")
-    visits: int = Field(default=4, ge=1, description="the most steps of an epoch that one user's pairs fall in")
+    visits: int = Field(
+        default=4,
+        ge=1,
+        description="the most steps of an epoch that one user's pairs fall in; a quarter of the mean history caps it, "
+        "though not below 2",
+    )
     momentum: float = Field(default=0.8, ge=0, lt=1, description="Adam's first decay rate")
     init_scale: float = Field(default=0.5, gt=0, le=5, description="length of the starting rows")
     spectral_rounds: int = Field(

@@ -1,0 +1,35 @@
+"""How much work a training spends on short histories, and on each cut's examples."""
+
+from collections import defaultdict
+
+import pytest
+
+import dhrec
+from dhrec.engine.contexts import Task
+from dhrec.ranker import examples, rehearsal
+from dhrec.signals.geometry import visits_for
+
+
+@pytest.mark.parametrize(("history", "most", "visits"), [(3, 4, 2), (9, 4, 3), (50, 4, 4), (50, 10, 10), (3, 1, 1)])
+def test_short_histories_take_fewer_visits(history, most, visits):
+    assert visits_for(history, most) == visits
+
+
+def test_the_cuts_share_the_examples_of_next_and_of_the_audience(shop, monkeypatch):
+    found, gather = defaultdict(list), rehearsal.Rehearsal._gather
+
+    def noting(self, key, scorer, parts):
+        found[key].extend(parts)
+        gather(self, key, scorer, parts)
+
+    monkeypatch.setattr(rehearsal.Rehearsal, "_gather", noting)
+    monkeypatch.setattr(rehearsal, "MOST_AUDIENCE_ITEMS", 60)
+    counts = {}
+    for cuts in (3, 1):
+        found.clear()
+        monkeypatch.setattr(examples, "MOST_CUTS", cuts)
+        monkeypatch.setattr(examples, "ENOUGH_EXAMPLES", 240)
+        dhrec.DHRec(dim=16, epochs=2).fit(shop[0])
+        counts[cuts] = sum(map(len, found[Task.NEXT]))
+    assert [len(each) for each in found[rehearsal.AUDIENCE]] == [20, 20, 20]
+    assert 0 < counts[3] < counts[1]
