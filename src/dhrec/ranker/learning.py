@@ -23,7 +23,9 @@ CURVATURE_ENTRIES = 120_000
 ROUNDS, ITERATIONS = 3, 8
 KNOT_QUANTILES = (0.15, 0.4, 0.6, 0.8, 0.93)
 # Each is worth about this many labels, for a change of one log-odds over one standard deviation of a feature.
-PULL_TO_START, PULL_STRAIGHT, PULL_TOGETHER, PULL_OF_BIAS, PULL_OF_FIXED = 10.0, 30.0, 1.0, 0.02, 1e7
+PULL_TO_START, PULL_STRAIGHT, PULL_TOGETHER, PULL_OF_BIAS, PULL_OF_FIXED = 1.0, 10.0, 1.0, 0.02, 1e7
+# The labels of one period share its bursts and fashions, so they show less than their number suggests.
+PULL_TO_START_IN_TIME, PULL_STRAIGHT_IN_TIME = 10.0, 30.0
 
 
 def _unpacked(ranker: Ranker, parameters: np.ndarray) -> Ranker:
@@ -42,14 +44,15 @@ def _knots_and_scales(lists: Sequence[Shortlists]) -> tuple[np.ndarray, np.ndarr
     )
 
 
-def _penalty(scales: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+def _penalty(scales: np.ndarray, fixed: np.ndarray, in_time: bool) -> np.ndarray:
     """The matrix Q of the penalty d' Q d / 2, for the parameters' distance d from where they start."""
+    to_start, straight = (PULL_TO_START_IN_TIME, PULL_STRAIGHT_IN_TIME) if in_time else (PULL_TO_START, PULL_STRAIGHT)
     bends = np.diff(np.eye(SEGMENTS), axis=0)
-    alone = np.kron(np.diag(scales**2), PULL_STRAIGHT * bends.T @ bends)
+    alone = np.kron(np.diag(scales**2), straight * bends.T @ bends)
     alone += np.diag(np.repeat(scales**2 * np.where(fixed, PULL_OF_FIXED, 0), SEGMENTS))
     size = np.diag(np.repeat(scales**2, SEGMENTS))
     gaps = np.array([[-1, 1, 0], [-1, 0, 1]])
-    between = PULL_TOGETHER * gaps.T @ gaps + np.diag([PULL_TO_START, 0, 0])
+    between = PULL_TOGETHER * gaps.T @ gaps + np.diag([to_start, 0, 0])
 
     def padded(matrix: np.ndarray, corner: float = 0.0) -> np.ndarray:
         return np.block([[matrix, np.zeros((len(matrix), 1))], [np.zeros((1, len(matrix))), corner]])
@@ -64,18 +67,18 @@ def _batches(lists: Sequence[Shortlists]) -> list[Batch]:
 
 
 def learn_curves(
-    pool: Pool, start: Ranker, lists: Sequence[Shortlists], fixed: Collection[str] = ()
+    pool: Pool, start: Ranker, lists: Sequence[Shortlists], fixed: Collection[str] = (), in_time: bool = False
 ) -> tuple[Ranker, dict[str, float]]:
     """The ranker that fits, from a linear one, and how much worse the fit is without each signal.
 
-    The features named in `fixed` keep their starting slopes.
+    The features named in `fixed` keep their starting slopes. `in_time` says that the labels follow cuts in time.
     """
     from scipy.optimize import minimize  # A tenth of the start-up of any command, so only where it is used.
 
     knots, scales = _knots_and_scales(lists)
     ranker, batches = replace(start, knots=knots), _batches(lists)
     first = parameters = parameters_of(start.slopes, start.biases)
-    penalty = _penalty(scales, np.array([name in fixed for name in start.names]))
+    penalty = _penalty(scales, np.array([name in fixed for name in start.names]), in_time)
     some = batches[:: max(sum(len(each.targets) for each in batches) // CURVATURE_ENTRIES, 1)]
 
     def objective(step: np.ndarray, origin: np.ndarray, root: np.ndarray) -> tuple[float, np.ndarray]:

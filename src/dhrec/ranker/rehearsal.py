@@ -72,7 +72,7 @@ class Rehearsal:
         self._lists: dict[str, list[Shortlists]] = defaultdict(list)
         self._starts: dict[str, Ranker] = {}
         self._last: tuple[RankedScorer, list[Examples]] | None = None
-        self._cuts = 0
+        self._cuts, self._in_time = 0, False
 
     def _scorer(self, cut: Cut, arrays: Arrays, hidden: np.ndarray) -> RankedScorer:
         """An item with no event before the cut is new if it is taken after it, and else was not on offer yet."""
@@ -104,6 +104,7 @@ class Rehearsal:
         """Take in a cut, with the geometry trained on its earlier side. Returns the signals' arrays."""
         rng = np.random.default_rng([self.config.seed, 7, self._cuts])
         self._cuts += 1
+        self._in_time = cut.time is not None
         training = Training(cut.before, self.config, self.run, geometry)
         arrays, graphs = fit_signals(training, (Graph,)), item_graphs(training)
         if self.shares is None:
@@ -146,7 +147,7 @@ class Rehearsal:
                 fixed = [
                     name for name in start.names if name.startswith("graph.") and self.config.graph_weight is not None
                 ]
-                lessons.rankers[key], importances[key] = learn_curves(self.run.pool, start, lists, fixed)
+                lessons.rankers[key], importances[key] = learn_curves(self.run.pool, start, lists, fixed, self._in_time)
         lessons.facts = self._check(lessons, importances)
         for task in (Task.LATER, Task.NEXT):
             if self.config.trees and (ranker := lessons.rankers.get(task)) is not None:
