@@ -24,8 +24,8 @@ ROUNDS, ITERATIONS = 3, 8
 KNOT_QUANTILES = (0.15, 0.4, 0.6, 0.8, 0.93)
 # Each is worth about this many labels, for a change of one log-odds over one standard deviation of a feature.
 PULL_TO_START, PULL_STRAIGHT, PULL_TOGETHER, PULL_OF_BIAS, PULL_OF_FIXED = 1.0, 10.0, 1.0, 0.02, 1e7
-# The labels of one period share its bursts and fashions, so they show less than their number suggests.
-PULL_TO_START_IN_TIME, PULL_STRAIGHT_IN_TIME = 10.0, 30.0
+# Users' events of one period share its bursts and fashions, so they show less than their number suggests.
+PULL_TO_START_OF_BURSTS, PULL_STRAIGHT_OF_BURSTS = 10.0, 30.0
 
 
 def _unpacked(ranker: Ranker, parameters: np.ndarray) -> Ranker:
@@ -44,9 +44,11 @@ def _knots_and_scales(lists: Sequence[Shortlists]) -> tuple[np.ndarray, np.ndarr
     )
 
 
-def _penalty(scales: np.ndarray, fixed: np.ndarray, in_time: bool) -> np.ndarray:
+def _penalty(scales: np.ndarray, fixed: np.ndarray, bursts: bool) -> np.ndarray:
     """The matrix Q of the penalty d' Q d / 2, for the parameters' distance d from where they start."""
-    to_start, straight = (PULL_TO_START_IN_TIME, PULL_STRAIGHT_IN_TIME) if in_time else (PULL_TO_START, PULL_STRAIGHT)
+    to_start, straight = (
+        (PULL_TO_START_OF_BURSTS, PULL_STRAIGHT_OF_BURSTS) if bursts else (PULL_TO_START, PULL_STRAIGHT)
+    )
     bends = np.diff(np.eye(SEGMENTS), axis=0)
     alone = np.kron(np.diag(scales**2), straight * bends.T @ bends)
     alone += np.diag(np.repeat(scales**2 * np.where(fixed, PULL_OF_FIXED, 0), SEGMENTS))
@@ -67,18 +69,18 @@ def _batches(lists: Sequence[Shortlists]) -> list[Batch]:
 
 
 def learn_curves(
-    pool: Pool, start: Ranker, lists: Sequence[Shortlists], fixed: Collection[str] = (), in_time: bool = False
+    pool: Pool, start: Ranker, lists: Sequence[Shortlists], fixed: Collection[str] = (), bursts: bool = False
 ) -> tuple[Ranker, dict[str, float]]:
     """The ranker that fits, from a linear one, and how much worse the fit is without each signal.
 
-    The features named in `fixed` keep their starting slopes. `in_time` says that the labels follow cuts in time.
+    The features named in `fixed` keep their starting slopes. `bursts` marks users' events from a few periods.
     """
     from scipy.optimize import minimize  # A tenth of the start-up of any command, so only where it is used.
 
     knots, scales = _knots_and_scales(lists)
     ranker, batches = replace(start, knots=knots), _batches(lists)
     first = parameters = parameters_of(start.slopes, start.biases)
-    penalty = _penalty(scales, np.array([name in fixed for name in start.names]), in_time)
+    penalty = _penalty(scales, np.array([name in fixed for name in start.names]), bursts)
     some = batches[:: max(sum(len(each.targets) for each in batches) // CURVATURE_ENTRIES, 1)]
 
     def objective(step: np.ndarray, origin: np.ndarray, root: np.ndarray) -> tuple[float, np.ndarray]:

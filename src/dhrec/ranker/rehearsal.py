@@ -147,7 +147,8 @@ class Rehearsal:
                 fixed = [
                     name for name in start.names if name.startswith("graph.") and self.config.graph_weight is not None
                 ]
-                lessons.rankers[key], importances[key] = learn_curves(self.run.pool, start, lists, fixed, self._in_time)
+                bursts = self._in_time and key in (Task.LATER, Task.NEXT)
+                lessons.rankers[key], importances[key] = learn_curves(self.run.pool, start, lists, fixed, bursts)
         lessons.facts = self._check(lessons, importances)
         for task in (Task.LATER, Task.NEXT):
             if self.config.trees and (ranker := lessons.rankers.get(task)) is not None:
