@@ -34,8 +34,8 @@ def terms_of(feature, signs):
     exact = ranker.terms(feature.at(np.arange(QUERIES), EVERY_ITEM)[..., None], GROUPS[EVERY_ITEM])[..., 0]
     codes, lookup = Codes.of(*table_of(feature), GROUPS), Lookup.of(ranker, 0, form_of(feature))
     bounds, estimates, scattered = np.zeros((3, QUERIES, ITEMS), np.float32)
-    lookup.add(feature, slice(None), codes, codes.blocks, 1.0, bounds)
-    lookup.add(feature, slice(None), codes, codes.blocks, 0.0, estimates)
+    lookup.add(feature, slice(None), codes, codes.blocks, True, bounds)
+    lookup.add(feature, slice(None), codes, codes.blocks, False, estimates)
     for row in range(QUERIES):
         lookup.add_at(feature, row, GROUPS, EVERY_ITEM[0, ::-1].copy(), scattered[row])
     return exact, bounds, estimates, scattered[:, ::-1]
@@ -57,7 +57,7 @@ def test_codes_can_take_items_in_any_order_with_gaps():
     order[64:90] = np.arange(100, 126)[::-1]
     ranker = Ranker.linear({"s.a": 1.0})
     codes, scores = Codes.of(*table_of(feature), GROUPS, order), np.zeros((2, 32), np.float32)
-    Lookup.of(ranker, 0, form_of(feature)).add(feature, slice(1, 3), codes, np.int32([2]), 0.0, scores)
+    Lookup.of(ranker, 0, form_of(feature)).add(feature, slice(1, 3), codes, np.int32([2]), False, scores)
     np.testing.assert_allclose(scores[:, :26], feature.at(np.array([1, 2]), np.tile(order[64:90], (2, 1))), atol=0.02)
 
 
@@ -67,5 +67,7 @@ def test_the_largest_products_do_not_overflow(dim):
     vectors = as_table(np.array([[1], [-1]]) * np.where(np.arange(dim) % 3, 1, -1) / dim**0.5)
     feature, scores = Cosines(vectors / 2, vectors, None), np.zeros((2, 2), np.float32)
     codes = Codes.of(*table_of(feature), GROUPS[:2])
-    Lookup.of(Ranker.linear({"s.a": 1.0}), 0, form_of(feature)).add(feature, slice(2), codes, codes.blocks, 0.0, scores)
+    Lookup.of(Ranker.linear({"s.a": 1.0}), 0, form_of(feature)).add(
+        feature, slice(2), codes, codes.blocks, False, scores
+    )
     np.testing.assert_allclose(scores, [[0.5, -0.5], [-0.5, 0.5]], atol=0.03)

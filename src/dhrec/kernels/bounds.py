@@ -74,6 +74,13 @@ def _time_terms(square: Any, form: int) -> tuple[Any, Any]:
     return (f32(1), square / f32(2)) if form == FLAT else (f32(0), f32(2))
 
 
+@inlined
+def _x(a: Any, b: Any, step: Any, product: Any, facts: np.ndarray, item: Any) -> tuple[Any, Any, Any]:
+    """x from a product of codes, its part without the product, and the query's part along the item."""
+    base, along = a * facts[TIME, item] + b, step * facts[SCALE, item] * f32(product)
+    return base - along * facts[LENGTH, item], base, along
+
+
 @allocating_kernel
 def _rounded(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each query in whole steps, and its step, its squared length, and how far its part along an item can be off."""
@@ -105,19 +112,20 @@ def add_bounds(
     blocks: np.ndarray,
     falling: np.ndarray,
     rising: np.ndarray,
-    caution: float,
+    cautious: bool,
     scores: np.ndarray,
 ) -> None:
     """Add the bounds for some blocks to the rows of `scores` whose queries are `placed`.
 
     The term is the sum of a part that falls with x and a part that rises. Their tables hold the largest value in each
     bin, for one group after another, and `rising` may be empty. `groups` is in the order of the codes.
-    With a `caution` of 0 in place of 1, the result is an estimate.
+    Unless `cautious`, the result is an estimate.
     """
     width, place = queries.shape[1], 0
     rounded, measures = _rounded(queries)
     products = np.empty(RUN_BLOCKS * CODE_BLOCK, np.int32)
-    lows, highs = np.empty(len(products), np.uint32), np.empty(len(products), np.uint32)
+    lows = np.empty(len(products), np.uint32)
+    highs = np.empty(len(products), np.uint32) if cautious else lows
     while place < len(blocks):
         run = 1
         while run < RUN_BLOCKS and place + run < len(blocks) and blocks[place + run] == blocks[place] + run:
@@ -138,15 +146,20 @@ def add_bounds(
             a, b = _time_terms(square, form)
             # The square of the query's whole length, at most.
             reach, line = square + f32(2) * doubt * np.sqrt(square) + doubt * doubt, scores[row]
-            for lane in range(count):
-                base, length = a * facts[TIME, item + lane] + b, facts[LENGTH, item + lane]
-                along = step * facts[SCALE, item + lane] * f32(products[lane])
-                across = np.sqrt(at_least(reach - along * along, f32(0)))
-                x = base - along * length
-                error = f32(caution) * (across * facts[REST, item + lane] + doubt * length + f32(ROUNDING) * base)
-                table = np.int32(groups[item + lane] * BINS)
-                # Under a condition, the second would be a masked store, which is slow on AMD's processors.
-                lows[lane], highs[lane] = table + bin_of(x - error), table + bin_of(x + error)
+            if cautious:
+                for lane in range(count):
+                    x, base, along = _x(a, b, step, products[lane], facts, item + lane)
+                    across = np.sqrt(at_least(reach - along * along, f32(0)))
+                    error = (
+                        across * facts[REST, item + lane] + doubt * facts[LENGTH, item + lane] + f32(ROUNDING) * base
+                    )
+                    table = np.int32(groups[item + lane] * BINS)
+                    # Under a condition, the second would be a masked store, which is slow on AMD's processors.
+                    lows[lane], highs[lane] = table + bin_of(x - error), table + bin_of(x + error)
+            else:
+                for lane in range(count):
+                    x, _, _ = _x(a, b, step, products[lane], facts, item + lane)
+                    lows[lane] = np.int32(groups[item + lane] * BINS) + bin_of(x)
             for lane in range(count):
                 line[first + lane] += falling[lows[lane]]
             if len(rising):
@@ -167,7 +180,7 @@ def add_estimates(
     rising: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """`add_bounds` with no caution, for one query as a row, and scattered items of the table itself."""
+    """`add_bounds` as estimates, for one query as a row, and scattered items of the table itself."""
     a, b = _time_terms(dot(query, 0, query, 0), form)
     for place, item in enumerate(items):
         prefetch_row(table, np.intp(items[min(place + PREFETCH_ITEMS, len(items) - 1)]))

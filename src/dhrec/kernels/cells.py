@@ -25,6 +25,15 @@ def best_blocks(scores: np.ndarray, starts: np.ndarray, blocks: np.ndarray) -> i
     return count
 
 
+@allocating_kernel
+def best_items(items: np.ndarray, scores: np.ndarray, best: np.ndarray) -> None:
+    """Fill `best` with the items of the largest scores, and then -1."""
+    keys = np.empty(key_room(len(best)), np.int64)
+    count = select_largest(scores, len(best), keys)
+    for place in range(len(best)):
+        best[place] = items[packed_index(keys[place])] if place < count else -1
+
+
 @kernel
 def gather_blocks(
     blocks: np.ndarray,

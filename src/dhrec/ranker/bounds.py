@@ -74,11 +74,11 @@ class Lookup:
         return cls(form, falling, rising if (slopes[[OTHER, NEW]] < 0).any() else rising[:0])
 
     def add(
-        self, feature: Scanned, rows: slice, codes: Codes, blocks: np.ndarray, caution: float, scores: np.ndarray
+        self, feature: Scanned, rows: slice, codes: Codes, blocks: np.ndarray, cautious: bool, scores: np.ndarray
     ) -> None:
         """Add the terms of some of the feature's contexts, for the items of some blocks."""
         (queries, placed), items = _queries(feature, rows), (codes.codes, codes.facts, codes.groups, blocks)
-        bounds.add_bounds(queries, placed, self.form, *items, self.falling, self.rising, caution, scores)
+        bounds.add_bounds(queries, placed, self.form, *items, self.falling, self.rising, cautious, scores)
 
     def add_at(self, feature: Scanned, row: int, groups: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
         """Add one context's estimated terms for some items."""

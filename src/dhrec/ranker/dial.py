@@ -57,7 +57,7 @@ def check(pool: Pool, scorer: RankedScorer, examples: Examples, bestsellers: np.
     def recalls(span: slice) -> np.ndarray:
         some = examples.take(np.arange(span.start, span.stop))
         seen, truth = some.contexts.histories, Truth.of(some.labels)
-        rough = scorer.ranked(some.contexts, Candidates(), 0).rough(caution=0.0)
+        rough = scorer.ranked(some.contexts, Candidates(), 0).rough(cautious=False)
         lists, found = np.empty((len(some), LIST_LENGTH), np.int32), []
         for scores in (
             *(rough - np.float32(each) * scorer.discounts for each in STRENGTHS),

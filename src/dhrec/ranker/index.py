@@ -14,9 +14,8 @@ from dhrec.core.errors import UnsupportedError, import_extra
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.scorers import Points
 from dhrec.engine.scores import Candidates
-from dhrec.kernels.cells import best_blocks, gather_blocks, join_candidates
+from dhrec.kernels.cells import best_blocks, best_items, gather_blocks, join_candidates
 from dhrec.kernels.intrinsics import CODE_BLOCK
-from dhrec.kernels.selection import largest_by_row
 from dhrec.kernels.sums import free_slots
 from dhrec.ranker.bounds import Codes, Lookup, Scanned
 from dhrec.ranker.curves import NEW, OTHER
@@ -33,6 +32,7 @@ CELLS_PER_ROOT = 1.5
 READ_PER_PLACE, FOUND_PER_PLACE, LINKED_PER_PLACE = 150, 3, 100
 # A list that the unread cells might still change, within this many log-odds, is searched again until enough is read.
 MARGIN, ENOUGH_READ = 0.25, 100_000
+LEAST_BOUND = np.finfo(np.float64).min
 NO_ITEMS, NO_TERMS = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
@@ -107,13 +107,6 @@ class IndexedScorer(RankedScorer):
         return self.kept[plan]
 
 
-def _best(items: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """The items with the largest scores, and -1 where they run out."""
-    places = np.empty(count, np.int32)
-    largest_by_row(scores[None], places[None])
-    return np.where(places < 0, places, items.take(places))
-
-
 class _IndexedScores(RankedScores):
     scorer: IndexedScorer
 
@@ -136,54 +129,58 @@ class _IndexedScores(RankedScores):
         """
         scorer, cells, rows = self.scorer, self.scorer.cells, slice(row, row + 1)
         fixed, discounts, mean_fixed, mean_discounts = scorer.arranged_terms(self.plan)
-        promise = mean_fixed - np.float32(self.debias) * mean_discounts
+        promise = mean_fixed - np.float32(self.debias) * mean_discounts if self.debias else mean_fixed.copy()
         for _, feature, lookup in self._scanned:
             if isinstance(feature, Closeness):
-                lookup.add(feature, rows, cells.centres, cells.centres.blocks, 0.0, promise[None])
+                lookup.add(feature, rows, cells.centres, cells.centres.blocks, False, promise[None])
         blocks = np.empty(count // CODE_BLOCK, np.int32)
         blocks = blocks[: best_blocks(promise, cells.starts, blocks)]
         items, scores = np.empty(len(blocks) * CODE_BLOCK, np.int32), np.empty(len(blocks) * CODE_BLOCK, np.float32)
         gather_blocks(blocks, cells.items, fixed, float(self.debias), discounts, items, scores)
         for name, feature, lookup in self._scanned:
-            lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, 0.0, scores[None])
+            lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, False, scores[None])
         if self.candidates.allowed is not None:
             scores[~self.candidates.allowed[items]] = -np.inf
-        return _best(items, scores, wanted), scores[len(scores) // 2 :].max(initial=-np.inf) + MARGIN
+        best, later = np.empty(wanted, np.int32), scores[len(scores) // 2 :]
+        best_items(items, scores, best)
+        return best, later.item(later.argmax()) + MARGIN
 
-    def _candidates(self, row: int, depth: int, found: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    def _choose(self, row: int, found: np.ndarray, hidden: np.ndarray, best: np.ndarray) -> None:
+        """Fill `best` from the found items and the linked ones."""
         scorer, allowed = self.scorer, NO_FILTER if self.candidates.allowed is None else self.candidates.allowed
-        parts = [each.cut(row) for each in self._sparse]
-        linked = np.concatenate([NO_ITEMS, *(each.indices for each in parts)])
-        terms = np.concatenate([NO_TERMS, *(each.data for each in parts)])
-        items = np.empty(len(found) + LINKED_PER_PLACE * depth, np.int32)
+        spans = [(each, slice(each.indptr.item(row), each.indptr.item(row + 1))) for each in self._sparse]
+        linked = np.concatenate([NO_ITEMS, *[each.indices[span] for each, span in spans]])
+        terms = np.concatenate([NO_TERMS, *[each.data[span] for each, span in spans]])
+        items = np.empty(len(found) + LINKED_PER_PLACE * len(best), np.int32)
         scores, slots = np.empty(len(items), np.float32), free_slots(len(scorer.offsets))
         by_item = self.plan.rough_fixed[0], float(self.debias), scorer.discounts, allowed, slots
         joined = slice(join_candidates(found, linked, terms, hidden, *by_item, items, scores))
         for _, feature, lookup in self._scanned:
             lookup.add_at(feature, row, scorer.groups, items[joined], scores[joined])
-        return _best(items, scores[joined], depth)
+        best_items(items, scores[joined], best)
 
-    def shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    def _shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         allowed, n_items = self.candidates.allowed, len(self.scorer.offsets)
         # A filter thins every cell, so more cells are needed to find as many.
         thinning = 1 if allowed is None else n_items / (int(np.count_nonzero(allowed)) or 1)
         count = int(READ_PER_PLACE * depth * thinning)
-        placed = any(isinstance(each, Closeness) and each.placed.any() for each in self.varying)
+        placed = any(isinstance(each, Closeness) and np.count_nonzero(each.placed) for each in self.varying)
         if 2 * count > n_items or not placed or any(isinstance(each, Counts) for each in self.varying):
-            return super().shortlist(rows, depth)
+            return super()._shortlist(rows, depth)
         seen = self.contexts.histories
         own = self.histories if self.lists_own_items() else None
         items = np.full((len(rows), depth + (0 if own is None else np.diff(own.indptr)[rows].max())), -1, np.int32)
         bounds = np.empty(len(rows))
-        for place, (line, row) in enumerate(zip(items, rows.tolist(), strict=True)):
+        for place, row in enumerate(rows.tolist()):
+            line = items[place]
             hidden = seen.indices[seen.indptr[row] : seen.indptr[row + 1]] if self.candidates.unseen else NO_ITEMS
             if own is not None:
                 # Their scores have other terms, so they are all candidates.
                 kept = np.setdiff1d(own.items[own.indptr[row] : own.indptr[row + 1]], hidden, True)
                 kept = kept if allowed is None else kept[allowed[kept]]
                 line[depth : depth + len(kept)], hidden = kept, np.append(hidden, kept)
-            found, bounds[place] = self._of_best_cells(row, count, FOUND_PER_PLACE * depth + len(hidden))
-            line[:depth] = self._candidates(row, depth, found, hidden)
-        # Any full list passes the least bound. A short one is searched again, deeper, and in the end exactly.
-        least = np.finfo(np.float64).min
-        return items, np.maximum(bounds, least) if READ_PER_PLACE * depth < ENOUGH_READ else np.full(len(rows), least)
+            found, guess = self._of_best_cells(row, count, FOUND_PER_PLACE * depth + len(hidden))
+            # Any full list passes the least bound. A short one is searched again, deeper, and in the end exactly.
+            bounds[place] = max(guess, LEAST_BOUND) if READ_PER_PLACE * depth < ENOUGH_READ else LEAST_BOUND
+            self._choose(row, found, hidden, line[:depth])
+        return items, bounds

@@ -145,6 +145,8 @@ class RankedScorer(Scorer):
 
 class RankedScores(Scores):
     _others: np.ndarray | None = None
+    # The last shortlist, if it is known to hold no item of a history.
+    _without_own: np.ndarray | None = None
 
     def __init__(self, contexts: Contexts, candidates: Candidates, scorer: RankedScorer, debias: float) -> None:
         if contexts.fresh is not None and contexts.fresh.all():
@@ -171,15 +173,15 @@ class RankedScores(Scores):
     def features(self) -> list[Feature]:
         return [self._feature(name) for name in self.ranker.names]
 
-    def rough(self, caution: float = 1.0) -> np.ndarray:
-        """Upper bounds on the scores, or with no `caution` estimates of them."""
-        scores = self._rough_terms(caution, distances=True)
+    def rough(self, cautious: bool = True) -> np.ndarray:
+        """Upper bounds on the scores, or unless `cautious` estimates of them."""
+        scores = self._rough_terms(cautious, distances=True)
         if self.lists_own_items():
             rows, items = self.histories.rows, self.histories.items
             scores[rows, items] = self._by_parts(rows, items[:, None])[:, 0]
         return scores
 
-    def _rough_terms(self, caution: float, distances: bool) -> np.ndarray:
+    def _rough_terms(self, cautious: bool, distances: bool) -> np.ndarray:
         scorer, scores = self.scorer, self.plan.rough_fixed
         if self.debias:
             scores = scores - np.float32(self.debias) * scorer.discounts
@@ -191,7 +193,7 @@ class RankedScores(Scores):
                 self._add_dense_terms(place, feature.dense(), scores)
             elif isinstance(feature, Scanned if distances else Cosines):
                 codes, lookup = scorer.codes(name, feature), scorer.lookup(self.contexts.task, name, feature)
-                lookup.add(feature, slice(None), codes, codes.blocks, caution, scores)
+                lookup.add(feature, slice(None), codes, codes.blocks, cautious, scores)
         return scores
 
     def distances(self) -> dict[str, Closeness]:
@@ -199,12 +201,17 @@ class RankedScores(Scores):
         return {name: feature for name, feature in named if isinstance(feature, Closeness)}
 
     def shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+        items, bounds = self._shortlist(rows, depth)
+        self._without_own = None if self.lists_own_items() else items
+        return items, bounds
+
+    def _shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         deep = depth * ITEMS_PER_PLACE > len(self.plan.fixed)
         views = {} if deep or self.lists_own_items() else self.distances()
         if not views or (terms := self.scorer.sketched_terms(self.contexts.task, views)) is None:
             return super().shortlist(rows, depth)
         if self._others is None:
-            self._others = self._masked_scores(self._rough_terms(1.0, distances=False))
+            self._others = self._masked_scores(self._rough_terms(cautious=True, distances=False))
         return terms.shortlist(self._others, rows, list(views.values()), depth, self.slack)
 
     def sparse_terms(self, place: int, feature: Sums) -> np.ndarray:
@@ -225,7 +232,8 @@ class RankedScores(Scores):
         if not self.ranker.tells_own:
             return False
         listing_for_user = self.contexts.task in (Task.LATER, Task.NEXT)
-        return not (self.candidates.unseen and listing_for_user and self.histories.events.kinds is None)
+        events = self.scorer.signals.scope.log.events if self.contexts.events is None else self.contexts.events
+        return not (self.candidates.unseen and listing_for_user and events.kinds is None)
 
     def groups(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         groups = self.scorer.groups[items]
@@ -263,7 +271,11 @@ class RankedScores(Scores):
             values[place] = feature.at(rows, items)
         by_item, scores = (self.plan.fixed, float(self.debias), scorer.discounts), np.empty(items.shape)
         exact_scores(values, items, scorer.groups, curves.knots, curves.slopes, *by_item, scores)
-        if self.ranker.tells_own and (own := self.histories.find(rows, items) >= 0).any():
+        if (
+            self.ranker.tells_own
+            and items is not self._without_own
+            and (own := self.histories.find(rows, items) >= 0).any()
+        ):
             scores[own] = self._by_parts(rows[own.nonzero()[0]], items[own][:, None])[:, 0]
         return scores
 

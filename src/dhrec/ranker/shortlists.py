@@ -75,7 +75,7 @@ def label_worth(scorer: RankedScorer, examples: Examples) -> np.ndarray:
 def _block(scorer: RankedScorer, examples: Examples, rng: np.random.Generator) -> Shortlists:
     contexts, labels = examples.contexts, examples.labels
     scores = scorer.ranked(contexts, Candidates(unseen=False), 0.0)
-    rough, own = scores.rough(caution=0.0), (scores.histories.rows, scores.histories.items)
+    rough, own = scores.rough(cautious=False), (scores.histories.rows, scores.histories.items)
     if not scores.ranker.tells_own or contexts.task is Task.TOGETHER:
         rough[edge_rows(contexts.histories), contexts.histories.indices] = -np.inf
     label_rows, count = edge_rows(labels), rough.shape[1]

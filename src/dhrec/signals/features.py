@@ -13,6 +13,8 @@ from dhrec.signals.histories import Histories, Rows
 
 
 class Feature:
+    """The kinds that each request makes several of are not frozen, which would triple the cost of making one."""
+
     def at(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Exact values for items (len(rows), n). A place that holds -1 may get any value."""
         raise NotImplementedError
@@ -54,7 +56,7 @@ class Counts(Feature):
         return np.log1p(np.maximum(self.sums[rows[:, None], items], 0, dtype=np.float64) * self.scales[rows, None])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sums(Feature):
     """Like `Counts`, for sparse sums of weights from the items of a history. `links` gives those weights."""
 
@@ -74,7 +76,7 @@ class Sums(Feature):
         return sources, self.links(sources, items).T * weights
 
 
-@dataclass(frozen=True)
+@dataclass
 class Closeness(Feature):
     """Minus the distance from each context's point. It is 0 for a context that is not `placed`, having no history."""
 
