@@ -246,8 +246,11 @@ def user_answer(snapshot: Snapshot, scorer: Scorer, request: Request, position: 
     """`one_answer` for a stored user with no fresh events. Direct lists need no context made."""
     user, candidates = np.array([position], np.int32), request.candidates
     direct = direct_for(scorer, candidates, request.caps, request.pins, bool(request.variety))
-    if direct and (lists := direct.lists(user, snapshot.hidden, request.k, candidates, request.debias)):
-        return _only_list(snapshot, request, lists)
+    # A thread count takes the longer way, which checks it.
+    if direct and request.threads is None:
+        lists = direct.lists(user, snapshot.hidden, request.k, candidates, request.debias)
+        if lists is not None:
+            return _only_list(snapshot, request, lists)
     return one_answer(snapshot, scorer, request, contexts_of(snapshot, user, rejected=not candidates.only_seen))
 
 

@@ -13,6 +13,7 @@ from dhrec.models.answers import Rules
 from dhrec.models.base import Recommender, fitted_of
 from dhrec.models.snapshot import Snapshot
 from dhrec.serve.schemas import (
+    MAX_PAGE,
     AudienceRequest,
     ItemRules,
     ListRequest,
@@ -138,6 +139,9 @@ def warm(model: Recommender[Any]) -> None:
     caps = dict.fromkeys(list(snapshot.catalogue.columns)[:1] if snapshot.catalogue else [], 1)
     event = PastEvent(item_id=item)
     bodies = (
+        # A short list and a long one are found by different kernels.
+        RecommendRequest(user_id=user),
+        RecommendRequest(user_id=user, k=MAX_PAGE),
         RecommendRequest(user_id=user, max_per=caps, attributes=True),
         RecommendRequest(user_id=user, only_seen=True, exclude=[item]),
         RecommendRequest(user_id=user, history=[event], explain=True, variety=0.5),
