@@ -65,7 +65,7 @@ def test_rules_that_direct_lists_lack_still_hold(of_pairs):
     assert of_pairs.recommend(user, 5, pin={ranked[-1]: 2})["item_id"].tolist() == [ranked[0], ranked[-1], *ranked[1:4]]
     assert of_pairs.recommend(user, 500)["item_id"].tolist() == ranked[:500]
     assert not set(of_pairs.recommend(user, 5, only_seen=True)["item_id"]) & set(candidates)
-    with pytest.raises(dhrec.ConfigError, match="threads"):
+    with pytest.raises(dhrec.DHRecError, match="threads"):
         of_pairs.recommend(user, threads=0)
 
 
