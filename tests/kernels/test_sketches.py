@@ -92,6 +92,21 @@ def test_a_shortlist_has_the_best_items_and_bounds_the_others(dim, radius, signs
             assert bound < np.sort(scores)[-12] + 0.1
 
 
+@pytest.mark.parametrize(("hidden_by_others", "pays"), [(True, True), (False, False)])
+def test_a_sketch_that_rules_out_little_is_given_up(hidden_by_others, pays):
+    """The points differ only in minor components, so the other terms alone can rule any out."""
+    rng, (groups, is_new) = np.random.default_rng(0), groups_of(False)
+    tangents = rng.normal(size=(ITEMS, 256)) / 16
+    tangents[:, 0] = 2
+    items = points_above(as_table(tangents), False)
+    view = Closeness(items.take(ROWS), items, np.ones(QUERIES, bool))
+    terms = SketchedTerms(Sketch.of(items), groups, is_new, [Lookup.of(ranker_of(1, 1), 0, HYPERBOLIC)])
+    others = rng.normal(size=(QUERIES, ITEMS)).astype(np.float32) * 5 * hidden_by_others
+    for _ in range(10):
+        terms.shortlist(others, ROWS, [view], 12, 0.0)
+    assert terms.pays == pays
+
+
 def test_points_that_a_sketch_would_not_tell_apart_get_none():
     tangents = as_table(np.random.default_rng(0).normal(size=(ITEMS, 64)) / 4)
     assert Sketch.of(points_above(tangents, False)) is None

@@ -55,9 +55,12 @@ def direct_lists(
     is_new: np.ndarray,
     tables: np.ndarray,
     hinges: np.ndarray,
-) -> bool:
-    """Fill each user's row of the lists, unless one needs a shortlist past the last depth. `allowed` may be empty."""
-    width, only = len(fixed), np.zeros(1, np.intp)
+) -> int:
+    """Fill each user's row of the lists, and return how many points that read. `allowed` may be empty.
+
+    Returns -1 as soon as a list needs a shortlist past the last depth.
+    """
+    width, only, read = len(fixed), np.zeros(1, np.intp), 0
     query, placed = np.empty((1, 1, sources.shape[1]), np.float32), np.empty((1, 1), np.bool_)
     base, scale, bound = np.empty((1, width), np.float32), np.empty(1), np.empty(1)
     no_pins, no_caps = np.empty((1, 0), np.int32), np.empty(0, np.int32)
@@ -82,7 +85,7 @@ def direct_lists(
         depth, row, row_scores = first_depth, listed[place : place + 1], listed_scores[place : place + 1]
         while True:
             items, values, scores = np.empty((1, depth), np.int32), np.zeros((2, 1, depth)), np.empty((1, depth))
-            shortlist_by_sketch(base, only, query, placed, slack, items, bound, *sketch)
+            read += shortlist_by_sketch(base, only, query, placed, slack, items, bound, *sketch)
             exact_closeness(query[0], placed[0], only, points, items, flat, values[0])
             log_sums_at(sum_ptr, linked, sums, scale, only, items, slots, values[1])
             exact_scores(values, items, groups, knots, slopes, fixed, debias, discounts, scores)
@@ -90,5 +93,5 @@ def direct_lists(
                 break
             depth *= deepening
             if depth > last_depth:
-                return False
-    return True
+                return -1
+    return read

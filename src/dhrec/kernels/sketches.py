@@ -143,12 +143,13 @@ def shortlist_by_sketch(
     is_new: np.ndarray,
     tables: np.ndarray,
     hinges: np.ndarray,
-) -> None:
+) -> int:
     """`shortlist_rows` on `bases` plus the bounds on some views' terms, for queries (views, contexts, columns).
 
     `tables` and `hinges` go by view, and then have the part of the term that falls with x and the part that rises.
+    Returns how many points it read.
     """
-    depth, width = items.shape[1], bases.shape[1]
+    depth, width, read = items.shape[1], bases.shape[1], 0
     line, keys = np.empty(width, np.float32), np.empty(width + key_room(SEEDS_PER_PLACE * depth), np.int64)
     for place, row in enumerate(rows):
         base = bases[row]
@@ -173,7 +174,9 @@ def shortlist_by_sketch(
                     keys[end] = pack(bar, first + lowest_bit(passing))
                     end, passing = end + 1, passing & (passing - 1)
             _tighten(keys[depth:end], base, row, queries, placed, points, times, groups, tables)
+            read += seeds + end - depth
             move_largest_first(keys, end, depth)
             bounds[place] = packed_value(keys[depth - 1]) + slack
         for slot in range(depth):
             items[place, slot] = packed_index(keys[slot]) if slot < count else -1
+    return read

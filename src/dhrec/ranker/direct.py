@@ -14,6 +14,7 @@ from dhrec.engine.scores import Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.direct import direct_lists
 from dhrec.kernels.sums import free_slots
+from dhrec.ranker.sketch import SketchedTerms
 from dhrec.signals.graph import Graph
 from dhrec.signals.histories import WHOLE
 from dhrec.signals.links import FLOOR
@@ -28,8 +29,8 @@ NO_FILTER = np.empty(0, bool)
 
 
 class Direct:
-    def __init__(self, width: int, tables: tuple[object, ...]) -> None:
-        self._width, self._tables = width, tables
+    def __init__(self, width: int, terms: SketchedTerms, tables: tuple[object, ...]) -> None:
+        self._width, self._terms, self._tables = width, terms, tables
 
     @classmethod
     def of(cls, scores: "RankedScores") -> "Direct | None":
@@ -47,14 +48,17 @@ class Direct:
         of_points = *signals.scope.log.histories.view(WHOLE), geometry.sources, FLOAT32_RADIUS_CAP, geometry.items.flat
         of_graph = graph.indptr, graph.indices, graph.values, FLOOR
         of_ranker = plan.fixed, plan.rough_fixed[0], scorer.discounts, plan.varying.knots, plan.varying.slopes
-        return cls(len(plan.fixed), (*of_points, *of_graph, *of_ranker, scores.slack, *terms.tables))
+        return cls(len(plan.fixed), terms, (*of_points, *of_graph, *of_ranker, scores.slack, *terms.tables))
 
     def lists(self, users: np.ndarray, seen: csr_array, k: int, candidates: Candidates, debias: float) -> Lists | None:
         depths = k + SPARE_DEPTH, DEEPENING, self._width // ITEMS_PER_PLACE
-        if depths[0] > depths[2]:
+        if depths[0] > depths[2] or not self._terms.pays:
             return None
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
         allowed = NO_FILTER if candidates.allowed is None else candidates.allowed
         asked = users, seen.indptr, seen.indices, candidates.unseen, allowed, float(debias), *depths
-        settled = direct_lists(*asked, free_slots(self._width), items, scores, *self._tables)
-        return Lists(items, scores) if settled else None
+        read = direct_lists(*asked, free_slots(self._width), items, scores, *self._tables)
+        if read < 0:
+            return None
+        self._terms.count_reads(len(users), read)
+        return Lists(items, scores)

@@ -208,7 +208,7 @@ class RankedScores(Scores):
     def _shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         deep = depth * ITEMS_PER_PLACE > len(self.plan.fixed)
         views = {} if deep or self.lists_own_items() else self.distances()
-        if not views or (terms := self.scorer.sketched_terms(self.contexts.task, views)) is None:
+        if not views or (terms := self.scorer.sketched_terms(self.contexts.task, views)) is None or not terms.pays:
             return super().shortlist(rows, depth)
         if self._others is None:
             self._others = self._masked_scores(self._rough_terms(cautious=True, distances=False))

@@ -20,6 +20,10 @@ LEAST_HELD = 0.6
 FARTHEST = 10
 # With fewer items for each place of a shortlist, so many of them would be read that a plain scan is quicker.
 ITEMS_PER_PLACE = 128
+# Reading a point costs what the sketch saves on this many items. A few hundred points cost little in any case.
+ITEMS_PER_READ, FEW_READS = 10, 400
+# The first shortlists are too few to judge by, so the tally starts with the allowance of this many.
+TRIAL_ROWS = 50
 
 
 def _sketch_rows(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
@@ -84,7 +88,10 @@ def hinges_above(table: np.ndarray) -> np.ndarray:
 
 
 class SketchedTerms:
-    """The terms of the distances in some views of a history."""
+    """The terms of the distances in some views of a history.
+
+    How many items a sketch rules out depends on the other terms too, so it is judged in use. The lists do not change.
+    """
 
     def __init__(self, sketch: Sketch, groups: np.ndarray, is_new: np.ndarray, lookups: Sequence[Lookup]) -> None:
         tables = np.array([(each.falling, np.resize(each.rising, len(each.falling))) for each in lookups])
@@ -92,6 +99,16 @@ class SketchedTerms:
         hinges = np.array([[hinges_above(part.reshape(-1, BINS)[used]) for part in view] for view in tables])
         points = sketch.points.spatial, sketch.points.times
         self.tables = *points, sketch.axes, sketch.scaling, sketch.codes, groups, is_new, tables, hinges
+        self._allowance = max(len(groups) // ITEMS_PER_READ, FEW_READS)
+        self._reads_left = TRIAL_ROWS * self._allowance
+
+    @property
+    def pays(self) -> bool:
+        return self._reads_left > 0
+
+    def count_reads(self, rows: int, read: int) -> None:
+        # Threads may lose each other's counts, which only delays the verdict.
+        self._reads_left += rows * self._allowance - read
 
     def shortlist(
         self, others: np.ndarray, rows: np.ndarray, views: Sequence[Closeness], depth: int, slack: float
@@ -99,5 +116,6 @@ class SketchedTerms:
         """`Scores.shortlist`, given bounds on all the other terms."""
         queries, placed = np.array([each.points.spatial for each in views]), np.array([each.placed for each in views])
         items, bounds = np.empty((len(rows), depth), np.int32), np.empty(len(rows))
-        shortlist_by_sketch(others, rows, queries, placed, slack, items, bounds, *self.tables)
+        read = shortlist_by_sketch(others, rows, queries, placed, slack, items, bounds, *self.tables)
+        self.count_reads(len(rows), read)
         return items, bounds
