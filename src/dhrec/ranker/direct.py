@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 FEATURES = f"geometry.{WHOLE}", f"graph.{WHOLE}"
 # With fewer items for each place of a shortlist, reading their points would cost more than the steps in Python.
-ITEMS_PER_PLACE = 32
+DIRECT_ITEMS_PER_PLACE = 32
 NO_FILTER = np.empty(0, bool)
 
 
@@ -51,7 +51,7 @@ class Direct:
         return cls(len(plan.fixed), terms, (*of_points, *of_graph, *of_ranker, scores.slack, *terms.tables))
 
     def lists(self, users: np.ndarray, seen: csr_array, k: int, candidates: Candidates, debias: float) -> Lists | None:
-        depths = k + SPARE_DEPTH, DEEPENING, self._width // ITEMS_PER_PLACE
+        depths = k + SPARE_DEPTH, DEEPENING, self._width // DIRECT_ITEMS_PER_PLACE
         if depths[0] > depths[2] or not self._terms.pays:
             return None
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
