@@ -1,12 +1,10 @@
 """IDs match by their text. A model keeps them sorted, so that position order is ID order."""
 
 import json
-from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +15,7 @@ from dhrec.core.errors import DataError, examples
 from dhrec.core.limits import MAX_ID_CHARACTERS
 
 TEXT = pa.large_string()
-_TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
 SPACES = " \t\u00a0"
-# Up to this many, a Python loop is faster than the checks of pandas' and Arrow's `take`.
-FEW_IDS = 200
 
 
 def _bytes_text(value: bytes) -> str:
@@ -113,18 +108,6 @@ def distinct_cells(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return encoded.indices.to_numpy(), encoded.dictionary
 
 
-def _short_text_array(strings: list[str], positions: np.ndarray) -> pa.Array:
-    """Setting up Arrow's converter would take longer than joining a few strings does."""
-    cells = [strings[place] for place in positions.tolist()]
-    text = "".join(cells)
-    offsets = array("q", accumulate(map(len, cells if text.isascii() else map(str.encode, cells)), initial=0))
-    return pa.Array.from_buffers(TEXT, len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(text.encode())])
-
-
-def _text_column(text: pa.Array) -> Any:
-    return pd.arrays.ArrowStringArray(text, dtype=_TEXT_DTYPE)
-
-
 @dataclass(frozen=True, eq=False)
 class Ids:
     """Sorted, distinct IDs. `dtype` is the type that results give back; `exact` turns tidying off."""
@@ -141,6 +124,13 @@ class Ids:
         return self.text.to_pylist()
 
     @cached_property
+    def buffers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each ID starts, and the bytes of them all."""
+        text = self.text.cast(TEXT)
+        _, offsets, data = text.buffers()
+        return np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset), np.frombuffer(data, np.uint8)
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
         return {text: position for position, text in enumerate(self.strings)}
 
@@ -151,8 +141,6 @@ class Ids:
         return self.text.cast(pa.from_numpy_dtype(np.dtype(self.dtype))).to_numpy()
 
     def typed(self, positions: np.ndarray) -> Any:
-        if self.dtype == "str" and 0 < len(positions) <= FEW_IDS:
-            return _text_column(_short_text_array(self.strings, positions))
         return self._typed.take(positions)
 
     def position(self, value: object) -> int:
@@ -193,35 +181,6 @@ class Ids:
         except pa.ArrowInvalid:
             fits = False
         return both if fits else Ids(both.text, "str", self.exact)
-
-
-class Picked(NamedTuple):
-    """Some IDs by position. A data frame wants them as an array, and a reply as a list, so neither is made yet."""
-
-    ids: Ids
-    positions: np.ndarray
-
-    def array(self) -> Any:
-        return self.ids.typed(self.positions)
-
-    def tolist(self) -> list[Any]:
-        if self.ids.dtype != "str":
-            return self.array().tolist()
-        strings = self.ids.strings
-        return [strings[place] for place in self.positions.tolist()]
-
-
-class Repeated(NamedTuple):
-    """One ID, as a whole column."""
-
-    ids: Ids
-    position: int
-    length: int
-
-    def array(self) -> Any:
-        if self.ids.dtype == "str":
-            return _text_column(pa.repeat(self.ids.text[self.position], self.length))
-        return self.ids.typed(np.full(self.length, self.position))
 
 
 def encode_ids(column: pa.ChunkedArray, role: str, exact: bool, notes: list[str]) -> tuple[np.ndarray, Ids]:

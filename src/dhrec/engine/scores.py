@@ -11,6 +11,8 @@ from dhrec.kernels.selection import shortlist_rows, strike_out
 
 # A generous bound on the relative error of a few float32 operations.
 ROUNDING = 1e-6
+# What a kernel takes for `Candidates.allowed` when every item is.
+NO_FILTER = np.empty(0, bool)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Candidates:
             object.__setattr__(self, "unseen", False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Lists:
     """(contexts, k) arrays, best first. -1 marks the places that a short list leaves empty."""
 

@@ -1,24 +1,23 @@
-"""From a request in users' terms to ranked lists, and from those to a data frame."""
+"""From a request in users' terms to ranked lists, and from those to the columns of a result."""
 
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
-from pandas.api.internals import create_dataframe_from_blocks
 
 from dhrec.core.errors import ConfigError, UnknownIdError, examples
 from dhrec.core.files import PathLike
 from dhrec.core.limits import MAX_K, check_choice, check_share, check_whole
 from dhrec.core.messages import warn
 from dhrec.core.parallel import SERIAL, Pool, thread_pool
-from dhrec.data.ids import Ids, Picked, Repeated, cell_text
+from dhrec.data.ids import Ids, cell_text
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.lists import Caps, Pins, direct_for, rank
 from dhrec.engine.rule_syntax import CHECKS, item_rules_in
@@ -27,6 +26,7 @@ from dhrec.engine.scorers import LEAST_BLAS_ROWS, popularity_scorer
 from dhrec.engine.scores import Candidates, Lists, Scorer
 from dhrec.engine.variety import Variety, vector_likeness
 from dhrec.models.contexts import contexts_of
+from dhrec.models.frames import Picked
 from dhrec.models.snapshot import Snapshot
 
 # An attribute with one of these names gets the prefix `item_` in a result.
@@ -254,26 +254,11 @@ def user_answer(snapshot: Snapshot, scorer: Scorer, request: Request, position: 
     return one_answer(snapshot, scorer, request, contexts_of(snapshot, user, rejected=not candidates.only_seen))
 
 
-@lru_cache
-def _layout(names: tuple[str, ...], rows: int) -> tuple[pd.Index, pd.Index, list[np.ndarray]]:
-    return pd.RangeIndex(rows), pd.Index(names), list(np.arange(len(names))[:, None])
-
-
-def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
-    """A frame of fresh arrays. The usual constructor's checks would take as long as a single request."""
-    rows, names, places = _layout(tuple(columns), len(columns["rank"]))
-    blocks = []
-    for column, place in zip(columns.values(), places, strict=True):
-        values = column.array() if isinstance(column, (Picked, Repeated)) else column
-        blocks.append((values[None] if isinstance(values, np.ndarray) else values, place))
-    return create_dataframe_from_blocks(blocks, rows.view(), names.view())
-
-
 def asked_ids(ids: Ids, values: list[object], positions: np.ndarray, rows: np.ndarray) -> Any:
     """The IDs that results belong to. An unknown one has no type in the model, so it stays as it was given."""
     owners = positions[rows]
     if not np.count_nonzero(owners < 0):
-        return ids.typed(owners)
+        return Picked(ids, owners)
     given = [cell_text(value) for value in values] if ids.dtype == "str" else values
     merged = pd.Series(given, dtype=object).where(positions < 0, pd.Series(ids.typed(positions), dtype=object))
     return merged.infer_objects().values.take(rows)

@@ -16,7 +16,8 @@ from dhrec.core.version import __version__
 from dhrec.data.ids import Ids
 from dhrec.models import changes, fitting, queries, reasons
 from dhrec.models.algorithm import Algorithm, Config, Fitted
-from dhrec.models.answers import Rules, checked_rules, frame_of
+from dhrec.models.answers import Rules, checked_rules
+from dhrec.models.frames import frame_of
 from dhrec.models.sharded.driver import fitted_from_parts
 
 SHOWN_FACTS = ("debias", "rules", "reading", "data", "catalogue", "training")

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from dhrec.core.errors import ConfigError, UnknownIdError, examples
 from dhrec.core.limits import MAX_K, check_whole
 from dhrec.core.messages import note
-from dhrec.data.ids import Repeated, id_list
+from dhrec.data.ids import id_list
 from dhrec.engine.contexts import Contexts, Task
 from dhrec.engine.lists import pair_scores, rank
 from dhrec.engine.scores import Candidates
@@ -27,6 +27,7 @@ from dhrec.models.answers import (
     user_answer,
 )
 from dhrec.models.contexts import contexts_of, user_contexts, warn_of_unknown_items
+from dhrec.models.frames import Repeated
 from dhrec.models.fresh import history_events, recent_events
 
 Columns = dict[str, Any]

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from dhrec.engine.contexts import Task
 from dhrec.engine.lists import DEEPENING, SPARE_DEPTH
-from dhrec.engine.scores import Candidates, Lists
+from dhrec.engine.scores import NO_FILTER, Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.direct import direct_lists
 from dhrec.kernels.sums import free_slots
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 FEATURES = f"geometry.{WHOLE}", f"graph.{WHOLE}"
 # With fewer items for each place of a shortlist, reading their points would cost more than the steps in Python.
 DIRECT_ITEMS_PER_PLACE = 32
-NO_FILTER = np.empty(0, bool)
 
 
 class Direct:

@@ -13,13 +13,12 @@ from dhrec.core.caching import unlocked_property
 from dhrec.core.errors import UnsupportedError, import_extra
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.scorers import Points
-from dhrec.engine.scores import Candidates
+from dhrec.engine.scores import NO_FILTER, Candidates
 from dhrec.kernels.cells import best_blocks, best_items, gather_blocks, join_candidates
 from dhrec.kernels.intrinsics import CODE_BLOCK
 from dhrec.kernels.sums import free_slots
 from dhrec.ranker.bounds import Codes, Lookup, Scanned
 from dhrec.ranker.curves import NEW, OTHER
-from dhrec.ranker.direct import NO_FILTER
 from dhrec.ranker.scorer import Plan, RankedScorer, RankedScores
 from dhrec.signals.features import Closeness, Counts, Sums
 from dhrec.signals.histories import Rows
