@@ -47,6 +47,7 @@ with TemporaryDirectory() as name:
     fit("fast")
     dhrec("demo", **cache)
     list_all("fast")
+    timer, timings = (Path(__file__).with_name("one_request.py"), scratch / "als", scratch / "default"), []
     for number in range(given.rounds):
         # implicit advises one BLAS thread for fitting. Its lists are one large product, which wants them all.
         runs["ALS"].append(als("train", train, "1"))
@@ -58,13 +59,13 @@ with TemporaryDirectory() as name:
             runs[preset].append(fit(preset))
         runs["ALS, all lists"].append(als("recommend", scratch / "als.csv", given.threads))
         runs["default, all lists"].append(list_all("default"))
+        timings.append(python(*timer, OPENBLAS_NUM_THREADS="1", **cache).json())
     recalls = {name: recall(scratch / f"{name.lower()}.csv") for name in ("ALS", "fast", "default")}
     sizes = {name: (scratch / name).stat().st_size / 1e6 for name in ("fast", "default")}
-    timer, models = Path(__file__).with_name("one_request.py"), (scratch / "als", scratch / "default")
-    requests = python(timer, *models, OPENBLAS_NUM_THREADS="1", **cache).json()
 
 seconds = {name: median(run.seconds for run in each) for name, each in runs.items()}
 fit_call = median(run.json() for run in runs["ALS"])
+requests = {name: median(each[name] for each in timings) for name in timings[0]}
 with record:
     record.add("ALS, the fit call alone", {"seconds": fit_call, "to ALS": 1.0})
     for name, each in runs.items():

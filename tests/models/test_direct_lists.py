@@ -1,11 +1,14 @@
 """The quicker ways to a list give what scoring every item gives."""
 
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import dhrec
-from dhrec.engine.contexts import Task
+from dhrec.engine.contexts import Contexts, Task
 from dhrec.engine.scores import Candidates
 from dhrec.models.base import fitted_of
 
@@ -18,7 +21,9 @@ def large_shop():
 @pytest.fixture(scope="module")
 def of_pairs(large_shop):
     pairs = large_shop[0][["user_id", "item_id"]].drop_duplicates()
-    return dhrec.DHRec(dim=32, epochs=3).fit(pairs)
+    # A large catalogue's graph reaches few of its items.
+    with mock.patch("dhrec.signals.item_graphs.EDGE_ALLOWANCE", 0):
+        return dhrec.DHRec("fast", dim=32, neighbours=5).fit(pairs)
 
 
 def by_scores(model, user, k, items, debias=0.0):
@@ -48,6 +53,38 @@ def test_direct_lists_are_those_of_the_scores(of_pairs, rule):
         items = sorted(set(items) & set(every[::3])) if rule == "items" else items
         expected = by_scores(of_pairs, user, 10, items, rules[rule].get("debias", 0.0))
         assert (frame["item_id"].astype(str).tolist(), frame["score"].tolist()) == expected
+
+
+def with_curves(model, distance_slopes, graph_slope, spread=0):
+    """The model's scorer with other curves, and with fixed scores that differ by about `spread`."""
+    scorer = fitted_of(model).scorer
+    ranker = scorer.rankers[Task.LATER]
+    knots, slopes = ranker.knots.copy(), ranker.slopes.copy()
+    knots[0, 1:-1], slopes[:, 0], slopes[:, 1] = [-3, -2, -1.5, -1.2, -0.7], distance_slopes, graph_slope
+    offsets = np.random.default_rng(0).normal(size=len(scorer.offsets)).astype(np.float32) * spread
+    return replace(scorer, rankers={Task.LATER: replace(ranker, knots=knots, slopes=slopes)}, offsets=offsets)
+
+
+@pytest.mark.parametrize("distance_slopes", [3, [3, 2, 4, -0.5, 3, 1]], ids=["falling", "rising in one place"])
+@pytest.mark.parametrize("graph_slope", [0.1, 0, -0.5])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_direct_lists_find_the_items_that_no_link_reaches(of_pairs, distance_slopes, graph_slope, spread):
+    hidden, scorer = fitted_of(of_pairs).snapshot.hidden, with_curves(of_pairs, distance_slopes, graph_slope, spread)
+    every, compared, unlinked = np.arange(hidden.shape[1], dtype=np.int32)[None], 0, 0
+    for user in np.arange(0, 2000, 11, dtype=np.int32)[:, None]:
+        scores = scorer.ranked(Contexts.of_users(hidden, user), Candidates(), 0.3)
+        exact = scores.exact(np.zeros(1, np.intp), every)[0]
+        exact[hidden[user].indices] = -np.inf
+        best = np.argsort(-exact, kind="stable")[:5]
+        if lists := scorer.direct.lists(user, hidden, 5, Candidates(), 0.3):
+            assert (lists.items[0].tolist(), lists.scores[0].tolist()) == (best.tolist(), exact[best].tolist())
+            compared += 1
+            unlinked += len(np.setdiff1d(best, scores.varying[1].sums.indices))
+    assert compared > 150 and unlinked > 20
+
+
+def test_a_ranker_that_prefers_far_items_has_no_direct_lists(of_pairs):
+    assert with_curves(of_pairs, -1, 1).direct is None
 
 
 def test_a_list_with_few_candidates_is_short(of_pairs):

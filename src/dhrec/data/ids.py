@@ -124,11 +124,11 @@ class Ids:
         return self.text.to_pylist()
 
     @cached_property
-    def buffers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each ID starts, and the bytes of them all."""
+    def buffers(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """Where each ID starts, the bytes of them all, and how many the longest has."""
         text = self.text.cast(TEXT)
-        _, offsets, data = text.buffers()
-        return np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset), np.frombuffer(data, np.uint8)
+        offsets = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+        return offsets, np.frombuffer(text.buffers()[2], np.uint8), int(np.diff(offsets).max(initial=0))
 
     @cached_property
     def _positions(self) -> dict[str, int]:

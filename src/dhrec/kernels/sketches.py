@@ -11,14 +11,14 @@ import numpy as np
 
 from dhrec.kernels.bounds import BINS, PREFETCH_ITEMS, ROUNDING, RUN_BLOCKS, bin_of
 from dhrec.kernels.compile import allocating_kernel, inlined, kernel
-from dhrec.kernels.intrinsics import CODE_BLOCK, MASK_LANES, at_least, code_products, dot, f32, lowest_bit, prefetch_row
+from dhrec.kernels.intrinsics import CODE_BLOCK, at_least, code_products, dot, f32, prefetch, prefetch_row
 from dhrec.kernels.selection import (
-    cells_above,
     key_room,
     move_largest_first,
     pack,
     packed_index,
     packed_value,
+    places_above,
     select_largest,
 )
 
@@ -63,6 +63,15 @@ def _round_factors(
 
 
 @inlined
+def _run_products(codes: np.ndarray, first: int, width: int, factors: np.ndarray, products: np.ndarray) -> Any:
+    """The products of as many items from `first` on as there is room for. Returns their number."""
+    count = min(len(products), width - first)
+    for lane in range(0, count, CODE_BLOCK):
+        code_products(codes, (first + lane) * (COLUMNS // 2), factors, products[lane:])
+    return np.uintp(count)
+
+
+@inlined
 def _hinged(position: Any, hinges: np.ndarray, group: int) -> Any:
     total = hinges[group, HINGES]
     for hinge in range(HINGES):
@@ -85,23 +94,33 @@ def add_sketched(
     factors, products = np.empty(COLUMNS, np.int16), np.empty(RUN_BLOCKS * CODE_BLOCK, np.int32)
     start, step = _round_factors(query, side, axes, scaling, factors)
     for first in range(0, len(line), len(products)):
-        item, count = np.uintp(first), min(len(products), len(line) - first)
-        for lane in range(0, count, CODE_BLOCK):
-            code_products(codes, (first + lane) * (COLUMNS // 2), factors, products[lane:])
+        item, count = np.uintp(first), _run_products(codes, first, len(line), factors, products)
         if len(is_new):
-            for lane in range(np.uintp(count)):
+            for lane in range(count):
                 position = f32(bin_of(start + step * f32(products[lane])))
                 term, new_term = _hinged(position, hinges, OF_OTHERS), _hinged(position, hinges, OF_NEW)
                 line[item + lane] += new_term if is_new[item + lane] else term
         else:
-            for lane in range(np.uintp(count)):
+            for lane in range(count):
                 line[item + lane] += _hinged(f32(bin_of(start + step * f32(products[lane]))), hinges, OF_OTHERS)
+
+
+@allocating_kernel
+def greatest_nearness(
+    query: np.ndarray, axes: np.ndarray, scaling: np.ndarray, codes: np.ndarray, nearness: np.ndarray
+) -> None:
+    """Minus each item's least x."""
+    factors, products = np.empty(COLUMNS, np.int16), np.empty(RUN_BLOCKS * CODE_BLOCK, np.int32)
+    start, step = _round_factors(query, -1, axes, scaling, factors)
+    for first in range(0, len(nearness), len(products)):
+        item, count = np.uintp(first), _run_products(codes, first, len(nearness), factors, products)
+        for lane in range(count):
+            nearness[item + lane] = -start - step * f32(products[lane])
 
 
 @kernel
 def _tighten(
     keys: np.ndarray,
-    base: np.ndarray,
     row: int,
     queries: np.ndarray,
     placed: np.ndarray,
@@ -110,9 +129,11 @@ def _tighten(
     groups: np.ndarray,
     tables: np.ndarray,
 ) -> None:
-    """Give each key the bound that follows from its item's own point."""
+    """Add to each key the bounds that follow from its item's own point."""
     for place in range(len(keys)):
-        keys[place] = pack(base[packed_index(keys[place])], packed_index(keys[place]))
+        prefetch(times, packed_index(keys[place]))
+        if place < PREFETCH_ITEMS:
+            prefetch_row(points, packed_index(keys[place]))
     for view in range(len(queries)):
         own = queries[view]
         time = np.sqrt(f32(1) + dot(own, row, own, row))
@@ -123,6 +144,46 @@ def _tighten(
             x, error = level - dot(own, row, points, item), f32(ROUNDING) * level
             term = tables[view, 0, first + bin_of(x - error)] + tables[view, 1, first + bin_of(x + error)]
             keys[place] = pack(packed_value(keys[place]) + term, item)
+
+
+@allocating_kernel
+def keep_best(
+    line: np.ndarray, base: np.ndarray, items: np.ndarray, best: np.ndarray, kept: int, row: int, whole: Any
+) -> tuple[int, int]:
+    """Merge candidates into the keys best[:kept], and return how many keys there are now and how many points it read.
+
+    A candidate's key is its `base` plus the bounds from its point, and `line`, which is used up, is at least that.
+    `items` names the candidates, or is empty if they are all items. `whole` is the last arguments of `_tighten`.
+    Once `best` is full, its last key is the least.
+    """
+    depth, read = len(best), 0
+    keys, seeds = np.empty(depth + len(line), np.int64), np.empty(key_room(SEEDS_PER_PLACE * depth), np.int64)
+    for place in range(kept):
+        keys[place] = best[place]
+    for seeding in (True, False):
+        bar, end = packed_value(keys[depth - 1]) if kept == depth else f32(-np.inf), kept
+        if seeding:
+            for key in seeds[: select_largest(line, SEEDS_PER_PLACE * depth, seeds)]:
+                keys[end], line[packed_index(key)] = packed_index(key), -np.inf
+                end += packed_value(key) > bar
+        else:
+            end += places_above(line, bar, keys[end:])
+        for place in range(kept, end):
+            keys[place] = pack(base[keys[place]], items[keys[place]] if len(items) else keys[place])
+        _tighten(keys[kept:end], row, *whole)
+        read, kept = read + end - kept, min(end, depth)
+        move_largest_first(keys, end, kept)
+    for place in range(kept):
+        best[place] = keys[place]
+    return kept, read
+
+
+@inlined
+def unpack_shortlist(best: np.ndarray, kept: int, slack: float, items: np.ndarray) -> float:
+    """Fill `items`, with -1 after the kept ones, and return the bound on the scores of all others."""
+    for slot in range(len(best)):
+        items[slot] = packed_index(best[slot]) if slot < kept else -1
+    return packed_value(best[-1]) + slack if kept == len(best) else -np.inf
 
 
 @allocating_kernel
@@ -149,34 +210,17 @@ def shortlist_by_sketch(
     `tables` and `hinges` go by view, and then have the part of the term that falls with x and the part that rises.
     Returns how many points it read.
     """
-    depth, width, read = items.shape[1], bases.shape[1], 0
-    line, keys = np.empty(width, np.float32), np.empty(width + key_room(SEEDS_PER_PLACE * depth), np.int64)
+    line, best, every = np.empty(bases.shape[1], np.float32), np.empty(items.shape[1], np.int64), np.empty(0, np.int32)
+    whole, read = (queries, placed, points, times, groups, tables), 0
     for place, row in enumerate(rows):
         base = bases[row]
-        for item in range(width):
+        for item in range(len(line)):
             line[item] = base[item]
         for view in range(len(queries)):
             for part in range(2):
                 if placed[view, row] and hinges[view, part, OF_OTHERS:].any():
                     query, side = queries[view, row], 2 * part - 1
                     add_sketched(query, side, axes, scaling, codes, is_new, hinges[view, part], line)
-        seeds = select_largest(line, SEEDS_PER_PLACE * depth, keys[: key_room(SEEDS_PER_PLACE * depth)])
-        for key in keys[:seeds]:
-            line[packed_index(key)] = -np.inf
-        _tighten(keys[:seeds], base, row, queries, placed, points, times, groups, tables)
-        count, bounds[place] = min(seeds, depth), -np.inf
-        if count == depth:
-            move_largest_first(keys, seeds, depth)
-            bar, end = packed_value(keys[depth - 1]), depth
-            for first in range(0, width, MASK_LANES):
-                passing = cells_above(line, first, bar)
-                while passing:
-                    keys[end] = pack(bar, first + lowest_bit(passing))
-                    end, passing = end + 1, passing & (passing - 1)
-            _tighten(keys[depth:end], base, row, queries, placed, points, times, groups, tables)
-            read += seeds + end - depth
-            move_largest_first(keys, end, depth)
-            bounds[place] = packed_value(keys[depth - 1]) + slack
-        for slot in range(depth):
-            items[place, slot] = packed_index(keys[slot]) if slot < count else -1
+        kept, row_read = keep_best(line, base, every, best, np.intp(0), row, whole)
+        bounds[place], read = unpack_shortlist(best, kept, slack, items[place]), read + row_read
     return read

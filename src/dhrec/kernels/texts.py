@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from dhrec.kernels.compile import allocating_kernel
+from dhrec.kernels.compile import kernel
 
 
-@allocating_kernel
-def take_texts(offsets: np.ndarray, data: np.ndarray, positions: np.ndarray, out_offsets: np.ndarray) -> np.ndarray:
-    """The bytes of the chosen strings, end to end. `out_offsets` gets where each starts, and where the last ends."""
-    out_offsets[0] = 0
+@kernel
+def take_texts(
+    offsets: np.ndarray, data: np.ndarray, positions: np.ndarray, out_offsets: np.ndarray, out: np.ndarray
+) -> int:
+    """Write the chosen strings' bytes end to end, with their offsets, and return how many bytes that is."""
+    size = out_offsets[0] = 0
     for place in range(len(positions)):
-        out_offsets[place + 1] = out_offsets[place] + offsets[positions[place] + 1] - offsets[positions[place]]
-    out = np.empty(out_offsets[len(positions)], np.uint8)
-    for place in range(len(positions)):
-        shift = offsets[positions[place]] - out_offsets[place]
-        for byte in range(out_offsets[place], out_offsets[place + 1]):
-            out[byte] = data[byte + shift]
-    return out
+        for byte in range(offsets[positions[place]], offsets[positions[place] + 1]):
+            out[size] = data[byte]
+            size += 1
+        out_offsets[place + 1] = size
+    return size

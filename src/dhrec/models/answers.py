@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
@@ -227,31 +227,42 @@ def _columns(
     return columns | item_columns(snapshot, items) if request.attributes else columns
 
 
-def _only_list(snapshot: Snapshot, request: Request, lists: Lists) -> dict[str, Any]:
-    items, scores = lists.items[0], lists.scores[0]
-    if items.item(-1) < 0:
-        items, scores = items[items >= 0], scores[items >= 0]
-    return _columns(snapshot, request, items, scores, np.arange(1, len(items) + 1))
+def _filled(lists: Lists) -> Lists:
+    """One list, without its empty places."""
+    if lists.items.item(-1) >= 0:
+        return lists
+    filled = lists.items >= 0
+    return Lists(lists.items[filled][None], lists.scores[filled][None])
+
+
+def _one_list(snapshot: Snapshot, scorer: Scorer, request: Request, context: Contexts) -> Lists:
+    variety = _variety(snapshot, scorer, request.variety) if request.variety else None
+    return _filled(request.lists(scorer, lambda _: context, (1, len(snapshot.items)), variety))
+
+
+def user_list(snapshot: Snapshot, scorer: Scorer, request: Request, position: int) -> Lists:
+    """For a stored user with no fresh events. Direct lists need no context made."""
+    user, candidates = np.array([position], np.int32), request.candidates
+    # A thread count takes the longer way, which checks it.
+    plain = request.threads is None
+    direct = plain and direct_for(scorer, candidates, request.caps, request.pins, bool(request.variety))
+    if direct and (lists := direct.lists(user, snapshot.hidden, request.k, candidates, request.debias)):
+        return _filled(lists)
+    context = contexts_of(snapshot, user, rejected=not candidates.only_seen)
+    # Without its source, `rank` does not try the direct lists again.
+    return _one_list(snapshot, scorer, request, replace(context, source=None) if direct else context)
+
+
+def list_columns(snapshot: Snapshot, request: Request, lists: Lists) -> dict[str, Any]:
+    """The columns of one list with no empty places."""
+    return _columns(snapshot, request, lists.items[0], lists.scores[0], np.arange(1, lists.items.size + 1))
 
 
 def one_answer(snapshot: Snapshot, scorer: Scorer, request: Request, context: Contexts | None) -> dict[str, Any]:
     """`answer` for one context, which needs no rows sorted out. None is a user whom the model does not know."""
     if context is None:
         return answer(snapshot, scorer, request, np.zeros(1, bool), lambda _: Contexts.empty(len(snapshot.items)))[1]
-    variety = _variety(snapshot, scorer, request.variety) if request.variety else None
-    return _only_list(snapshot, request, request.lists(scorer, lambda _: context, (1, len(snapshot.items)), variety))
-
-
-def user_answer(snapshot: Snapshot, scorer: Scorer, request: Request, position: int) -> dict[str, Any]:
-    """`one_answer` for a stored user with no fresh events. Direct lists need no context made."""
-    user, candidates = np.array([position], np.int32), request.candidates
-    direct = direct_for(scorer, candidates, request.caps, request.pins, bool(request.variety))
-    # A thread count takes the longer way, which checks it.
-    if direct and request.threads is None:
-        lists = direct.lists(user, snapshot.hidden, request.k, candidates, request.debias)
-        if lists is not None:
-            return _only_list(snapshot, request, lists)
-    return one_answer(snapshot, scorer, request, contexts_of(snapshot, user, rejected=not candidates.only_seen))
+    return list_columns(snapshot, request, _one_list(snapshot, scorer, request, context))
 
 
 def asked_ids(ids: Ids, values: list[object], positions: np.ndarray, rows: np.ndarray) -> Any:

@@ -82,7 +82,7 @@ class Recommender(Generic[Config]):
         (an allow list), `exclude` (a deny list), `where`, `max_per`, `boost`, `pin`, `variety`, `attributes`,
         `on_unknown` ("raise", "skip", or "popular", which adds a `fallback` column) and `threads`.
         """
-        return frame_of(queries.recommend(fitted_of(self), users, k, rules, recent))
+        return queries.recommend(fitted_of(self), users, k, rules, recent)
 
     def recommend_for_history(
         self, history: Any, k: int = 10, *, user: Any = None, **rules: Unpack[Rules]

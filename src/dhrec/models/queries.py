@@ -1,9 +1,10 @@
-"""Every kind of list, as plain columns. The Python methods, the command and the service are thin over these."""
+"""Every kind of list. The Python methods, the command and the service are thin over these."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from dhrec.core.errors import ConfigError, UnknownIdError, examples
@@ -21,13 +22,14 @@ from dhrec.models.answers import (
     answer,
     asked_ids,
     chosen_debias,
+    list_columns,
     one_answer,
     pool_for,
     require_known,
-    user_answer,
+    user_list,
 )
 from dhrec.models.contexts import contexts_of, user_contexts, warn_of_unknown_items
-from dhrec.models.frames import Repeated
+from dhrec.models.frames import Picked, frame_of, user_frame
 from dhrec.models.fresh import history_events, recent_events
 
 Columns = dict[str, Any]
@@ -55,7 +57,7 @@ def _require_task(fitted: Fitted, task: Task, capability: str) -> None:
         raise fitted.algorithm.lacks(capability)
 
 
-def recommend(fitted: Fitted, users: Any, k: int, rules: Rules, recent: Any = None) -> Columns:
+def recommend(fitted: Fitted, users: Any, k: int, rules: Rules, recent: Any = None) -> pd.DataFrame:
     snapshot, values, request = fitted.snapshot, id_list(users), request_of(fitted, k, rules)
     if recent is not None:
         recent = recent_events(snapshot, recent)
@@ -63,13 +65,16 @@ def recommend(fitted: Fitted, users: Any, k: int, rules: Rules, recent: Any = No
         if strangers := int((snapshot.users.positions_of(recent.users) < 0).sum()):
             note(f"{strangers:,} user(s) of the fresh events are new to the model.")
     elif len(values) == 1 and (position := snapshot.users.position(values[0])) >= 0:
-        columns = user_answer(snapshot, fitted.scorer, request, position)
-        return {"user_id": Repeated(snapshot.users, position, len(columns["rank"])), **columns}
+        lists = user_list(snapshot, fitted.scorer, request, position)
+        if not request.attributes and request.on_unknown != "popular":
+            return user_frame(snapshot.users, position, snapshot.items, lists)
+        owner = Picked(snapshot.users, np.full(lists.items.size, position, np.int32))
+        return frame_of({"user_id": owner} | list_columns(snapshot, request, lists))
     known, contexts = user_contexts(fitted, values, recent, not request.candidates.only_seen)
     if request.on_unknown == "raise":
         require_known("user", values, known - 1)
     rows, columns = answer(snapshot, fitted.scorer, request, known, contexts)
-    return {"user_id": asked_ids(snapshot.users, values, snapshot.users.positions(values), rows)} | columns
+    return frame_of({"user_id": asked_ids(snapshot.users, values, snapshot.users.positions(values), rows)} | columns)
 
 
 def history_context(

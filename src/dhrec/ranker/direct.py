@@ -12,8 +12,10 @@ from dhrec.engine.contexts import Task
 from dhrec.engine.lists import DEEPENING, SPARE_DEPTH
 from dhrec.engine.scores import NO_FILTER, Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
+from dhrec.kernels.bounds import BINS
 from dhrec.kernels.direct import direct_lists
 from dhrec.kernels.sums import free_slots
+from dhrec.ranker.curves import OTHER
 from dhrec.ranker.sketch import SketchedTerms
 from dhrec.signals.graph import Graph
 from dhrec.signals.histories import WHOLE
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 FEATURES = f"geometry.{WHOLE}", f"graph.{WHOLE}"
 # With fewer items for each place of a shortlist, reading their points would cost more than the steps in Python.
 DIRECT_ITEMS_PER_PLACE = 32
+# Where the distance's term rises again by more log-odds than this, its ceiling would rule out too few items.
+MOST_RISE = 0.5
 
 
 class Direct:
@@ -47,7 +51,14 @@ class Direct:
         of_points = *signals.scope.log.histories.view(WHOLE), geometry.sources, FLOAT32_RADIUS_CAP, geometry.items.flat
         of_graph = graph.indptr, graph.indices, graph.values, FLOOR
         of_ranker = plan.fixed, plan.rough_fixed[0], scorer.discounts, plan.varying.knots, plan.varying.slopes
-        return cls(len(plan.fixed), terms, (*of_points, *of_graph, *of_ranker, scores.slack, *terms.tables))
+        *sketch, _, tables, _ = terms.tables
+        by_bin = tables[0].sum(axis=0).reshape(-1, BINS)[OTHER]
+        ceiling = np.maximum.accumulate(by_bin[::-1])[::-1].copy()
+        if (ceiling - by_bin).max() > MOST_RISE:
+            return None
+        most_fixed = float(plan.fixed.max() - scorer.discounts.min(initial=0))
+        of_bounds = scores.slack, *sketch, tables, ceiling, most_fixed
+        return cls(len(plan.fixed), terms, (*of_points, *of_graph, *of_ranker, *of_bounds))
 
     def lists(self, users: np.ndarray, seen: csr_array, k: int, candidates: Candidates, debias: float) -> Lists | None:
         depths = k + SPARE_DEPTH, DEEPENING, self._width // DIRECT_ITEMS_PER_PLACE

@@ -66,7 +66,8 @@ def _recommended(fitted: Fitted, body: RecommendRequest, user: str | None, event
     if events and (row[0] >= 0 or fitted.algorithm.reads_histories):
         context, _ = queries.history_context(fitted, events, user, False, not body.only_seen)
     elif row[0] >= 0:
-        return answers.user_answer(fitted.snapshot, fitted.scorer, request, row.item(0))
+        lists = answers.user_list(fitted.snapshot, fitted.scorer, request, row.item(0))
+        return answers.list_columns(fitted.snapshot, request, lists)
     if context is None and body.on_unknown == "raise":
         if body.user_id is not None:
             raise UnknownIdError(f"Unknown user {examples([body.user_id])}.")
