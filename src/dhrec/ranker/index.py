@@ -121,10 +121,11 @@ class _IndexedScores(RankedScores):
         sums = [(place, each) for place, each in enumerate(self.varying) if isinstance(each, Sums)]
         return [Rows(each.sums.indptr, each.sums.indices, self.sparse_terms(place, each)) for place, each in sums]
 
-    def _of_best_cells(self, row: int, count: int, wanted: int) -> tuple[np.ndarray, float]:
+    def _of_best_cells(self, row: int, count: int, wanted: int, hidden: np.ndarray) -> tuple[np.ndarray, float]:
         """The best of `count` items of the most promising cells, and a guess at the best score in all other cells.
 
-        The guess is the best score in the later cells that were read. These scores lack the sparse terms.
+        The guess is the best score in the later cells that were read, but for the `hidden` items, which lie near the
+        history wherever their cells do. These scores lack the sparse terms.
         """
         scorer, cells, rows = self.scorer, self.scorer.cells, slice(row, row + 1)
         fixed, discounts, mean_fixed, mean_discounts = scorer.arranged_terms(self.plan)
@@ -140,9 +141,12 @@ class _IndexedScores(RankedScores):
             lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, False, scores[None])
         if self.candidates.allowed is not None:
             scores[~self.candidates.allowed[items]] = -np.inf
-        best, later = np.empty(wanted, np.int32), scores[len(scores) // 2 :]
+        best, half = np.empty(wanted + len(hidden), np.int32), len(scores) // 2
         best_items(items, scores, best)
-        return best, later.item(later.argmax()) + MARGIN
+        later = scores[half:]
+        while later.item(top := later.argmax()) > -np.inf and items.item(half + top) in hidden:
+            later[top] = -np.inf
+        return best, later.item(top) + MARGIN
 
     def _choose(self, row: int, found: np.ndarray, hidden: np.ndarray, best: np.ndarray) -> None:
         """Fill `best` from the found items and the linked ones."""
@@ -178,7 +182,7 @@ class _IndexedScores(RankedScores):
                 kept = np.setdiff1d(own.items[own.indptr[row] : own.indptr[row + 1]], hidden, True)
                 kept = kept if allowed is None else kept[allowed[kept]]
                 line[depth : depth + len(kept)], hidden = kept, np.append(hidden, kept)
-            found, guess = self._of_best_cells(row, count, FOUND_PER_PLACE * depth + len(hidden))
+            found, guess = self._of_best_cells(row, count, FOUND_PER_PLACE * depth, hidden)
             # Any full list passes the least bound. A short one is searched again, deeper, and in the end exactly.
             bounds[place] = max(guess, LEAST_BOUND) if READ_PER_PLACE * depth < ENOUGH_READ else LEAST_BOUND
             self._choose(row, found, hidden, line[:depth])
