@@ -15,7 +15,7 @@ from record import Record
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
 parser.add_argument("--catalogue", action="store_true", help="also fit the default with the folder's items file")
-parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--rounds", type=int, default=9)
 parser.add_argument("--threads", default="2")
 given = parser.parse_args()
 train, test, peer = part(given.folder, "train"), part(given.folder, "test"), Path(__file__).with_name("als.py")

@@ -59,34 +59,33 @@ class Picked(NamedTuple):
 
 
 @lru_cache
-def _layout(names: tuple[str, ...], rows: int) -> tuple[pd.Index, pd.Index, list[np.ndarray]]:
-    return pd.RangeIndex(rows), pd.Index(names), list(np.arange(len(names))[:, None])
+def _layout(names: tuple[str, ...]) -> tuple[pd.Index, list[np.ndarray]]:
+    return pd.Index(names), list(np.arange(len(names))[:, None])
 
 
 def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
     """A frame of these arrays, which it does not copy."""
-    rows, names, places = _layout(tuple(columns), len(columns["rank"]))
-    blocks = []
+    (names, places), blocks = _layout(tuple(columns)), []
     for column, place in zip(columns.values(), places, strict=True):
         values = _taken(*column) if isinstance(column, Picked) else column
         blocks.append((values[None] if isinstance(values, np.ndarray) else values, place))
-    return create_dataframe_from_blocks(blocks, rows.view(), names.view())
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex.from_range(range(len(columns["rank"]))), names.view())
 
 
 @lru_cache
 def _user_layout(length: int) -> tuple[Any, ...]:
-    return *_layout(USER_COLUMNS, length), np.arange(1, length + 1)[None]
+    return *_layout(USER_COLUMNS), np.arange(1, length + 1)[None]
 
 
 def user_frame(users: Ids, position: int, items: Ids, lists: Lists) -> pd.DataFrame:
-    """`frame_of` for one user's list, which is the most common request, and has no empty places."""
-    listed = lists.items[0]
-    rows, names, places, ranks = _user_layout(len(listed))
-    user_ids, item_ids = _repeated(users, position, len(listed)), _taken(items, listed)
+    """`frame_of` for the most common result, which is one user's list with every place filled."""
+    listed, length = lists.items[0], lists.items.size
+    names, places, ranks = _user_layout(length)
+    user_ids, item_ids = _repeated(users, position, length), _taken(items, listed)
     blocks = [
         (user_ids if users.dtype == "str" else user_ids[None], places[0]),
         (item_ids if items.dtype == "str" else item_ids[None], places[1]),
         (lists.scores, places[2]),
         (ranks.copy(), places[3]),
     ]
-    return create_dataframe_from_blocks(blocks, rows.view(), names.view())
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex.from_range(range(length)), names.view())

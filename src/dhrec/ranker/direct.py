@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.engine.contexts import Task
-from dhrec.engine.lists import DEEPENING, SPARE_DEPTH
+from dhrec.engine.lists import DEEPENING
 from dhrec.engine.scores import NO_FILTER, Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.bounds import BINS
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 FEATURES = f"geometry.{WHOLE}", f"graph.{WHOLE}"
 # With fewer items for each place of a shortlist, reading their points would cost more than the steps in Python.
 DIRECT_ITEMS_PER_PLACE = 32
+# The bounds are close, so a first shortlist needs few spare places. Scores lie closer further down a list.
+LEAST_SPARE, PLACES_PER_SPARE = 3, 16
 # Where the distance's term rises again by more log-odds than this, its ceiling would rule out too few items.
 MOST_RISE = 0.5
 
@@ -61,7 +63,7 @@ class Direct:
         return cls(len(plan.fixed), terms, (*of_points, *of_graph, *of_ranker, *of_bounds))
 
     def lists(self, users: np.ndarray, seen: csr_array, k: int, candidates: Candidates, debias: float) -> Lists | None:
-        depths = k + SPARE_DEPTH, DEEPENING, self._width // DIRECT_ITEMS_PER_PLACE
+        depths = k + LEAST_SPARE + k // PLACES_PER_SPARE, DEEPENING, self._width // DIRECT_ITEMS_PER_PLACE
         if depths[0] > depths[2] or not self._terms.pays:
             return None
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
