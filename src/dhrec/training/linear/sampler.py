@@ -63,11 +63,10 @@ class BatchSampler:
             pool.rows(deal_pairs, indptr, indptr, self.first_user, *deal, self._step_of)
             self._epoch = epoch
         edges = np.flatnonzero(self._step_of == place)
-        group = np.empty(len(edges), np.uint16 if groups < 2**16 else np.uint32)
-        assign_groups(self.edge_users[edges], self.first_user, stream_key(config.seed, 3, step), groups, group)
+        owners, group = self.edge_users.take(edges), np.empty(len(edges), np.uint16 if groups < 2**16 else np.uint32)
+        assign_groups(owners, self.first_user, stream_key(config.seed, 3, step), groups, group)
         order = np.argsort(group, kind="stable")
-        edges = edges[order]
-        owners = self.edge_users[edges]
-        starts = np.flatnonzero(np.diff(owners, prepend=-1))
-        cuts = group[order[starts]].searchsorted(np.arange(groups + 1))
-        return Batch(owners[starts], cuts, np.append(starts, len(edges)), edges)
+        owners = owners.take(order)
+        starts = np.flatnonzero(np.diff(owners, prepend=np.int32(-1)) != 0)
+        cuts = group.take(order.take(starts)).searchsorted(np.arange(groups + 1))
+        return Batch(owners.take(starts), cuts, np.append(starts, len(edges)), edges.take(order))

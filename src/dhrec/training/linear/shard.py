@@ -10,15 +10,15 @@ from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
 from dhrec.graphs.rounded import NO_ROWS, NodeRows, product, rounded, rounded_product, rounded_table
-from dhrec.graphs.sparse import inverse_power, transposing_order
+from dhrec.graphs.sparse import inverse_power, row_degrees, transposing_order
 from dhrec.kernels.compile import as_table, empty_table, zero_table
-from dhrec.kernels.hiding import hide_edges, restore_edges
 from dhrec.training.linear.config import LinearConfig
 from dhrec.training.linear.loss import softmax_loss
 from dhrec.training.linear.sampler import BatchSampler, Negatives
 from dhrec.training.optimisers import Adam
 
 SECOND_DECAY = 0.99
+NO_EDGES = np.empty(0, np.intp)
 
 
 class UserShard:
@@ -32,7 +32,7 @@ class UserShard:
         self._by_item, order = transposing_order(matrix)
         self._mirror = np.empty_like(order)
         self._mirror[order] = np.arange(len(order), dtype=order.dtype)
-        self._hidden = np.empty(0, np.intp)
+        self._hidden = NO_EDGES, NO_EDGES, matrix.data[:0]
         shape = self.optimiser.rows.shape
         self._work, self._gradient = rounded_table(*shape), zero_table(*shape)
         # A step fills only a row for each of its users, and rows that are never written take no memory.
@@ -43,25 +43,34 @@ class UserShard:
         self._batch = self.sampler.batch(self.pool, step, groups)
         self._places = np.full(self.matrix.shape[0], -1, np.int32)
         self._places[self._batch.users] = np.arange(len(self._batch.users))
-        return np.bincount(self.matrix.indices[self._batch.edges], minlength=self.matrix.shape[1])
+        return np.bincount(self.matrix.indices.take(self._batch.edges), minlength=self.matrix.shape[1])
 
     def hide(self, spared_items: np.ndarray | None) -> np.ndarray:
         """Leave the step's pairs out of the graph, or with None restore it. Returns the weight each item lost.
 
         A node with no edge would sit at the origin, near everyone, so its last edges stay.
         """
-        matrix, copies = self.matrix, (self._mirror, self._by_user.data, self._by_item.data)
-        restore_edges(self._hidden, matrix.data, *copies)
-        self._hidden = self._hidden[:0]
-        user_losses, item_losses = np.zeros(matrix.shape[0]), np.zeros(matrix.shape[1])
-        if spared_items is not None:
-            batch, graph = self._batch, (matrix.indptr, matrix.indices, matrix.data)
-            hide_edges(
-                batch.users, batch.pair_ptr, batch.edges, *graph, spared_items, *copies, user_losses, item_losses
-            )
-            self._hidden = batch.edges
+        self._set_weights(*self._hidden)
+        matrix, edges = self.matrix, NO_EDGES if spared_items is None else self._edges_to_hide(spared_items)
+        mirrored, weights = self._mirror.take(edges).astype(np.intp), matrix.data.take(edges)
+        self._hidden = edges, mirrored, weights
+        self._set_weights(edges, mirrored, 0)
+        user_losses = np.bincount(self.sampler.edge_users.take(edges), weights, matrix.shape[0])
         self._user_scale = inverse_power(self._user_totals - user_losses)
-        return item_losses
+        return np.bincount(matrix.indices.take(edges), weights, matrix.shape[1])
+
+    def _edges_to_hide(self, spared_items: np.ndarray) -> np.ndarray:
+        batch, matrix = self._batch, self.matrix
+        counts = np.diff(batch.pair_ptr)
+        has_others = counts < row_degrees(matrix).take(batch.users)
+        # In the matrix's order, the arrays of edges are read from one end to the other.
+        edges = np.sort(batch.edges[has_others.repeat(counts)])
+        return edges[~spared_items.take(matrix.indices.take(edges))]
+
+    def _set_weights(self, edges: np.ndarray, mirrored: np.ndarray, weights: np.ndarray | float) -> None:
+        """`mirrored` has the same edges' places in the transpose."""
+        self._by_user.data[edges] = weights
+        self._by_item.data[mirrored] = weights
 
     def sweep(self, items: np.ndarray | None, item_scale: np.ndarray, keep: bool) -> np.ndarray:
         """Items to users and back: each item's mean of (user's row + user's mean of the rounded `items`).
