@@ -1,6 +1,9 @@
 """The default preset: its score, its dial, what it chooses, and the logs that it must cope with."""
 
 import logging
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ from support import assert_near, brief, frame_of, needs_torch
 import dhrec
 from dhrec import geometry
 from dhrec.core import machine
+from dhrec.core.limits import BLAS_THREAD_VARIABLES
 from dhrec.signals import item_graphs
 
 
@@ -151,6 +155,19 @@ def test_blas_gets_no_threads_of_its_own(parts):
     seen = set()
     brief("dhrec:fast").fit(parts[0], threads=1, progress=note_threads)
     assert seen == {1}
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_scipy_s_blas_is_serial_even_if_it_loads_during_the_work(threads):
+    code = """
+from threadpoolctl import threadpool_info
+from dhrec.core.parallel import serial_blas
+with serial_blas:
+    import scipy.linalg
+    print({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"})
+"""
+    variables = os.environ | dict.fromkeys(BLAS_THREAD_VARIABLES, threads)
+    assert subprocess.check_output([sys.executable, "-c", code], env=variables, text=True).strip() == "{1}"
 
 
 @pytest.mark.parametrize(

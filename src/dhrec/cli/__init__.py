@@ -13,6 +13,7 @@ from dhrec.cli import data, demo, evaluation, lists, research, service, training
 from dhrec.cli.process import cleaning_up_on_signals, guarded_output
 from dhrec.cli.terminal import print_messages, tell
 from dhrec.core.errors import DHRecError
+from dhrec.core.limits import BLAS_THREAD_VARIABLES
 from dhrec.core.version import __version__
 
 app = typer.Typer(
@@ -50,7 +51,7 @@ def _app_for(arguments: list[str]) -> typer.Typer:
 
 def main() -> None:
     # dhrec runs BLAS on its own threads, so BLAS need not start any.
-    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    for variable in BLAS_THREAD_VARIABLES:
         os.environ.setdefault(variable, "1")
     # Imports make a great many lasting objects, and searching them for cycles would take a fifth of a short command.
     gc.set_threshold(1_000_000)

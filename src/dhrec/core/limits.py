@@ -13,6 +13,8 @@ MAX_K = 100_000
 MAX_DIM = 4_096
 MAX_THREADS = 1_024
 MAX_SEED = 2**32 - 1
+# A BLAS that loads while these are 1 starts no threads of its own.
+BLAS_THREAD_VARIABLES = "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> int:

@@ -5,6 +5,7 @@ sums in an order that depends on the thread count. So kernels and BLAS run seria
 on tasks that share no output, and only this pool runs them side by side.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dhrec.core.limits import MAX_THREADS, check_whole
+from dhrec.core.limits import BLAS_THREAD_VARIABLES, MAX_THREADS, check_whole
 from dhrec.core.machine import usable_cores
 
 Task = TypeVar("Task")
@@ -99,8 +100,9 @@ class _SerialBlas:
         self._limit = ExitStack()
 
     def __enter__(self) -> None:
-        # SciPy brings its own BLAS, and only a loaded one can be limited.
-        import scipy.linalg  # noqa: F401
+        if any(os.environ.get(variable) != "1" for variable in BLAS_THREAD_VARIABLES):
+            # SciPy brings its own BLAS, and only a loaded one can be limited.
+            import scipy.linalg  # noqa: F401
 
         with self._lock:
             if self._callers == 0:

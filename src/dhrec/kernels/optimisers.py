@@ -21,14 +21,13 @@ def adam_rows(
     gradient: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
-    step: int,
-    rate: float,
+    size: float,
+    unbias: float,
     decay: float,
     beta1: float,
     beta2: float,
 ) -> None:
-    """Adam's step number `step`, from 1, with `decay * rows` added to the gradient."""
-    size, unbias = f32(rate / (1 - beta1**step)), f32(1 / math.sqrt(1 - beta2**step))
+    """Adam's step, with `decay * rows` added to the gradient. `size` and `unbias` undo the moments' start at 0."""
     width = rows.shape[1]
     values, slopes, means, squares = rows.flat, gradient.flat, mean.flat, square.flat
     for cell in range(np.uintp(start * width), np.uintp(stop * width)):
@@ -37,7 +36,7 @@ def adam_rows(
         second = f32(beta2) * squares[cell] + f32(1 - beta2) * slope * slope
         means[cell] = f32(0) if abs(first) < f32(SMALLEST_MOMENT) else first
         squares[cell] = f32(0) if second < f32(SMALLEST_MOMENT) else second
-        values[cell] -= size * first / (np.sqrt(second) * unbias + f32(ADAM_EPSILON))
+        values[cell] -= f32(size) * first / (np.sqrt(second) * f32(unbias) + f32(ADAM_EPSILON))
 
 
 @kernel

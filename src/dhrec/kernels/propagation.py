@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dhrec.kernels.compile import inlined, kernel
-from dhrec.kernels.intrinsics import add_scaled, f32, prefetch, store, times, zeros
+from dhrec.kernels.intrinsics import add_scaled, at_most, f32, prefetch, store, times, zeros
 
 PREFETCH_EDGES = 20
 
@@ -120,7 +120,7 @@ def spread_rounded(
         for column in range(0, wide, 64):
             total = zeros(64)
             for edge in edges:
-                ahead = indices[np.uintp(min(np.intp(edge) + PREFETCH_EDGES, last))] * width + column
+                ahead = indices[np.uintp(at_most(np.intp(edge) + PREFETCH_EDGES, last))] * width + column
                 prefetch(table, ahead)
                 prefetch(table, ahead + 32)
                 total = add_scaled(total, inner * weights[edge], table, np.uint32(indices[edge]) * width + column)

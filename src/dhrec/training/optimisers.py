@@ -1,5 +1,7 @@
 """Optimisers. Each owns one table of parameters and whatever it remembers about it."""
 
+import math
+
 import numpy as np
 
 from dhrec.core.parallel import Pool
@@ -27,4 +29,6 @@ class Adam(Optimiser):
         self.betas = betas
 
     def step(self, pool: Pool, gradient: np.ndarray, number: int, rate: float) -> None:
-        pool.rows(adam_rows, len(self.rows), self.rows, gradient, *self.moments, number, rate, self.decay, *self.betas)
+        size, unbias = rate / (1 - self.betas[0] ** number), 1 / math.sqrt(1 - self.betas[1] ** number)
+        tables = self.rows, gradient, *self.moments
+        pool.rows(adam_rows, len(self.rows), *tables, size, unbias, self.decay, *self.betas)
