@@ -116,3 +116,23 @@ def test_found_items_join_the_best_linked_ones(slots):
     others = [item for item in np.argsort(-totals) if item in linked and item % 5 and item not in (*found, *hidden)]
     assert set(joined) == {7, 3, *others[:7]}
     assert_near(scores, totals[joined])
+
+
+@pytest.mark.parametrize("room", [0, 10, 100, 500, 2000])
+def test_blocks_are_those_of_all_cells_in_order(room):
+    rng = np.random.default_rng(room)
+    scores, starts = rng.integers(0, 200, 400).astype(np.float32), np.append(0, rng.integers(1, 5, 400).cumsum())
+    expected = [block for cell in np.argsort(-scores, kind="stable") for block in range(starts[cell], starts[cell + 1])]
+    blocks = np.empty(room, np.int32)
+    assert blocks[: cells.best_blocks(scores, starts, blocks)].tolist() == expected[:room]
+
+
+@pytest.mark.parametrize("filtered", [False, True])
+def test_the_best_read_items_are_allowed_and_the_later_score_is_of_no_hidden_item(filtered):
+    rng = np.random.default_rng(0)
+    items, scores = rng.permutation(300).astype(np.int32), rng.normal(size=300).astype(np.float32)
+    allowed = np.arange(300) % 3 == 0 if filtered else np.ones(300, bool)
+    order = [place for place in np.argsort(-scores) if allowed[items[place]]]
+    later, best = [place for place in order if place >= 150], np.empty(7, np.int32)
+    top = cells.best_read_items(items, scores.copy(), allowed if filtered else allowed[:0], items[later[:2]], best)
+    assert (set(best), top) == (set(items[order[:7]]), scores[later[2]])

@@ -32,6 +32,11 @@ class Candidates:
         if self.only_seen:
             object.__setattr__(self, "unseen", False)
 
+    @property
+    def thinning(self) -> float:
+        """How many items there are for each allowed one."""
+        return 1.0 if self.allowed is None else len(self.allowed) / (int(np.count_nonzero(self.allowed)) or 1)
+
 
 @dataclass(slots=True)
 class Lists:

@@ -6,23 +6,30 @@ from dhrec.kernels.compile import allocating_kernel, kernel
 from dhrec.kernels.intrinsics import CODE_BLOCK, f32
 from dhrec.kernels.selection import key_room, packed_index, select_largest
 
+# A cell has many blocks, so few cells are sorted at first, and more only if their blocks are too few.
+FIRST_CELLS, MORE_CELLS = 16, 3
+
 
 @allocating_kernel
 def best_blocks(scores: np.ndarray, starts: np.ndarray, blocks: np.ndarray) -> int:
     """Fill `blocks` with those of the best cells, as far as they go, and return their number."""
-    keys = np.empty(key_room(len(blocks)), np.int64)
-    cells, count = select_largest(scores, len(blocks), keys), 0
-    for first in range(cells):
-        best = first
-        for place in range(first, cells):
-            best = place if keys[place] > keys[best] else best
-        cell, keys[best] = packed_index(keys[best]), keys[first]
-        for block in range(starts[cell], starts[cell + 1]):
-            if count == len(blocks):
-                return count
-            blocks[count] = block
-            count += 1
-    return count
+    wanted = np.intp(FIRST_CELLS)
+    while True:
+        keys = np.empty(key_room(wanted), np.int64)
+        cells, count = select_largest(scores, wanted, keys), 0
+        for first in range(cells):
+            best = first
+            for place in range(first, cells):
+                best = place if keys[place] > keys[best] else best
+            cell, keys[best] = packed_index(keys[best]), keys[first]
+            for block in range(starts[cell], starts[cell + 1]):
+                if count == len(blocks):
+                    return count
+                blocks[count] = block
+                count += 1
+        if cells < wanted:
+            return count
+        wanted *= MORE_CELLS
 
 
 @allocating_kernel
@@ -32,6 +39,28 @@ def best_items(items: np.ndarray, scores: np.ndarray, best: np.ndarray) -> None:
     count = select_largest(scores, len(best), keys)
     for place in range(len(best)):
         best[place] = items[packed_index(keys[place])] if place < count else -1
+
+
+@allocating_kernel
+def best_read_items(
+    items: np.ndarray, scores: np.ndarray, allowed: np.ndarray, hidden: np.ndarray, best: np.ndarray
+) -> float:
+    """`best_items` among the `allowed` ones, unless that is empty. Others' scores become -inf.
+
+    Returns the best score in the second half, but for those of the `hidden` items.
+    """
+    for place in range(len(items) if len(allowed) else 0):
+        if not allowed[items[place]]:
+            scores[place] = -np.inf
+    best_items(items, scores, best)
+    top = f32(-np.inf)
+    for place in range(np.uintp(len(items) // 2), np.uintp(len(items))):
+        if scores[place] > top:
+            is_hidden = False
+            for item in hidden:
+                is_hidden |= item == items[place]
+            top = top if is_hidden else scores[place]
+    return float(top)
 
 
 @kernel

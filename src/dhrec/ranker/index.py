@@ -13,12 +13,13 @@ from dhrec.core.caching import unlocked_property
 from dhrec.core.errors import UnsupportedError, import_extra
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.scorers import Points
-from dhrec.engine.scores import NO_FILTER, Candidates
-from dhrec.kernels.cells import best_blocks, best_items, gather_blocks, join_candidates
+from dhrec.engine.scores import NO_FILTER, Candidates, DirectLists
+from dhrec.kernels.cells import best_blocks, best_items, best_read_items, gather_blocks, join_candidates
 from dhrec.kernels.intrinsics import CODE_BLOCK
 from dhrec.kernels.sums import free_slots
 from dhrec.ranker.bounds import Codes, Lookup, Scanned
 from dhrec.ranker.curves import NEW, OTHER
+from dhrec.ranker.direct_cells import DirectCells
 from dhrec.ranker.scorer import Plan, RankedScorer, RankedScores
 from dhrec.signals.features import Closeness, Counts, Sums
 from dhrec.signals.histories import Rows
@@ -83,7 +84,6 @@ class Cells:
 @dataclass(frozen=True, eq=False)
 class IndexedScorer(RankedScorer):
     cells: Cells
-    direct = None
 
     @classmethod
     def of(cls, exact: RankedScorer) -> "IndexedScorer":
@@ -93,6 +93,10 @@ class IndexedScorer(RankedScorer):
         import_extra("faiss", "index")
         cells = Cells.of(points, np.bincount(events.items, minlength=events.n_items), exact.discounts)
         return cls(exact.signals, exact.rankers, exact.offsets, exact.discounts, cells)
+
+    def direct_like(self, scores: RankedScores) -> DirectLists | None:
+        search = READ_PER_PLACE, FOUND_PER_PLACE, LINKED_PER_PLACE, ENOUGH_READ, MARGIN, float(LEAST_BOUND)
+        return DirectCells.of(self, scores, search)
 
     def ranked(self, contexts: Contexts, candidates: Candidates, debias: float) -> RankedScores:
         return _IndexedScores(contexts, candidates, self, debias)
@@ -139,14 +143,9 @@ class _IndexedScores(RankedScores):
         gather_blocks(blocks, cells.items, fixed, float(self.debias), discounts, items, scores)
         for name, feature, lookup in self._scanned:
             lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, False, scores[None])
-        if self.candidates.allowed is not None:
-            scores[~self.candidates.allowed[items]] = -np.inf
-        best, half = np.empty(wanted + len(hidden), np.int32), len(scores) // 2
-        best_items(items, scores, best)
-        later = scores[half:]
-        while later.item(top := later.argmax()) > -np.inf and items.item(half + top) in hidden:
-            later[top] = -np.inf
-        return best, later.item(top) + MARGIN
+        allowed = NO_FILTER if self.candidates.allowed is None else self.candidates.allowed
+        best = np.empty(wanted + len(hidden), np.int32)
+        return best, best_read_items(items, scores, allowed, hidden, best) + MARGIN
 
     def _choose(self, row: int, found: np.ndarray, hidden: np.ndarray, best: np.ndarray) -> None:
         """Fill `best` from the found items and the linked ones."""
@@ -165,8 +164,7 @@ class _IndexedScores(RankedScores):
     def _shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         allowed, n_items = self.candidates.allowed, len(self.scorer.offsets)
         # A filter thins every cell, so more cells are needed to find as many.
-        thinning = 1 if allowed is None else n_items / (int(np.count_nonzero(allowed)) or 1)
-        count = int(READ_PER_PLACE * depth * thinning)
+        count = int(READ_PER_PLACE * depth * self.candidates.thinning)
         placed = any(isinstance(each, Closeness) and np.count_nonzero(each.placed) for each in self.varying)
         if 2 * count > n_items or not placed or any(isinstance(each, Counts) for each in self.varying):
             return super()._shortlist(rows, depth)

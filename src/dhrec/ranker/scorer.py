@@ -12,7 +12,7 @@ import numpy as np
 
 from dhrec.core.caching import unlocked_property
 from dhrec.engine.contexts import Contexts, Task
-from dhrec.engine.scores import Candidates, Scorer, Scores
+from dhrec.engine.scores import Candidates, DirectLists, Scorer, Scores
 from dhrec.kernels.features import exact_scores
 from dhrec.kernels.sums import add_entries, curve_of_sums
 from dhrec.ranker.bounds import Codes, Lookup, Scanned, form_of, table_of
@@ -129,11 +129,14 @@ class RankedScorer(Scorer):
         return self.kept.get(("sketched", task))
 
     @cached_property
-    def direct(self) -> Direct | None:
+    def direct(self) -> DirectLists | None:
         if Task.LATER not in self.rankers or len(self.signals.scope.log.events) > MOST_KEPT_EVENTS:
             return None
         anyone = replace(Contexts.empty(len(self.offsets)), users=np.zeros(1, np.int32), task=Task.LATER)
-        return Direct.of(self.ranked(anyone, Candidates(), 0.0))
+        return self.direct_like(self.ranked(anyone, Candidates(), 0.0))
+
+    def direct_like(self, scores: "RankedScores") -> DirectLists | None:
+        return Direct.of(scores)
 
     def fallback(self) -> tuple[Scorer, Contexts] | None:
         return (self, Contexts.empty(len(self.offsets))) if Task.TRENDING in self.rankers else None
