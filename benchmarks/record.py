@@ -27,9 +27,11 @@ def _git(*arguments: str) -> str:
 
 def _machine() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    facts = dict(re.findall(r"(?m)^(.+?)\t+: (.*)$", cpuinfo.read_text())) if cpuinfo.exists() else {}
     return {
-        "processor": named[1] if named else platform.processor(),
+        "processor": facts.get("model name", platform.processor()),
+        # A virtual machine may give several generations of a processor one name.
+        "processor_family": facts.get("cpu family"),
         "cores": psutil.cpu_count(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.machine()}",
