@@ -33,6 +33,11 @@ class Candidates:
             object.__setattr__(self, "unseen", False)
 
     @property
+    def mask(self) -> np.ndarray:
+        """`allowed` as kernels take it: empty where every item is."""
+        return NO_FILTER if self.allowed is None else self.allowed
+
+    @property
     def thinning(self) -> float:
         """How many items there are for each allowed one."""
         return 1.0 if self.allowed is None else len(self.allowed) / (int(np.count_nonzero(self.allowed)) or 1)

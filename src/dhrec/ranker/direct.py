@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from dhrec.engine.contexts import Task
 from dhrec.engine.lists import DEEPENING
-from dhrec.engine.scores import NO_FILTER, Candidates, Lists
+from dhrec.engine.scores import Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.bounds import BINS
 from dhrec.kernels.direct import direct_lists
@@ -41,9 +41,7 @@ class Direct:
     def of(cls, scores: "RankedScores") -> "Direct | None":
         """From the scores of any stored user. None unless the model is of that kind."""
         scorer, plan, ranker, signals = scores.scorer, scores.plan, scores.ranker, scores.scorer.signals
-        if plan.varying.names != FEATURES or ranker.tells_own or ranker.trees is not None:
-            return None
-        if signals.scope.stand_ins is not None or len(signals.scope.new):
+        if plan.varying.names != FEATURES or ranker.tells_own:
             return None
         signal, geometry = signals.of(FEATURES[1]), signals.geometry
         terms = scorer.sketched_terms(Task.LATER, scores.distances())
@@ -67,8 +65,7 @@ class Direct:
         if depths[0] > depths[2] or not self._terms.pays:
             return None
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
-        allowed = NO_FILTER if candidates.allowed is None else candidates.allowed
-        asked = users, seen.indptr, seen.indices, candidates.unseen, allowed, float(debias), *depths
+        asked = users, seen.indptr, seen.indices, candidates.unseen, candidates.mask, float(debias), *depths
         read = direct_lists(*asked, free_slots(self._width), items, scores, *self._tables)
         if read < 0:
             return None

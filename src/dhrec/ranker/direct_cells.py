@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from dhrec.engine.contexts import Task
 from dhrec.engine.lists import DEEPENING, SPARE_DEPTH
-from dhrec.engine.scores import NO_FILTER, Candidates, Lists
+from dhrec.engine.scores import Candidates, Lists
 from dhrec.geometry import FLOAT32_RADIUS_CAP
 from dhrec.kernels.direct_cells import list_from_cells
 from dhrec.kernels.sums import free_slots
@@ -33,9 +33,7 @@ class DirectCells:
         features = [name.split(".") for name in plan.varying.names]
         if not distances or {signal for signal, _ in features[len(distances) :]} != {Graph.name}:
             return None
-        if scores.ranker.trees is not None or scores.lists_own_items():
-            return None
-        if signals.scope.stand_ins is not None or len(signals.scope.new):
+        if scores.lists_own_items():
             return None
         signal, geometry, cells = signals.of(plan.varying.names[-1]), signals.geometry, scorer.cells
         assert isinstance(signal, Graph) and signal.links is not None
@@ -60,7 +58,6 @@ class DirectCells:
         user, lists = users.item(0), Lists(np.empty((1, k), np.int32), np.empty((1, k)))
         own = seen.indices[seen.indptr.item(user) : seen.indptr.item(user + 1)].astype(np.int32)
         hidden = own if candidates.unseen else own[:0]
-        allowed = NO_FILTER if candidates.allowed is None else candidates.allowed
-        asked = user, own, hidden, allowed, float(debias), candidates.thinning, k + SPARE_DEPTH
+        asked = user, own, hidden, candidates.mask, float(debias), candidates.thinning, k + SPARE_DEPTH
         is_filled = list_from_cells(*asked, free_slots(self._width), lists.items, lists.scores, *self._tables)
         return lists if is_filled else None

@@ -13,7 +13,7 @@ from dhrec.core.caching import unlocked_property
 from dhrec.core.errors import UnsupportedError, import_extra
 from dhrec.engine.contexts import Contexts
 from dhrec.engine.scorers import Points
-from dhrec.engine.scores import NO_FILTER, Candidates, DirectLists
+from dhrec.engine.scores import Candidates, DirectLists
 from dhrec.kernels.cells import best_blocks, best_items, best_read_items, gather_blocks, join_candidates
 from dhrec.kernels.intrinsics import CODE_BLOCK
 from dhrec.kernels.sums import free_slots
@@ -143,13 +143,12 @@ class _IndexedScores(RankedScores):
         gather_blocks(blocks, cells.items, fixed, float(self.debias), discounts, items, scores)
         for name, feature, lookup in self._scanned:
             lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, False, scores[None])
-        allowed = NO_FILTER if self.candidates.allowed is None else self.candidates.allowed
         best = np.empty(wanted + len(hidden), np.int32)
-        return best, best_read_items(items, scores, allowed, hidden, best) + MARGIN
+        return best, best_read_items(items, scores, self.candidates.mask, hidden, best) + MARGIN
 
     def _choose(self, row: int, found: np.ndarray, hidden: np.ndarray, best: np.ndarray) -> None:
         """Fill `best` from the found items and the linked ones."""
-        scorer, allowed = self.scorer, NO_FILTER if self.candidates.allowed is None else self.candidates.allowed
+        scorer, allowed = self.scorer, self.candidates.mask
         spans = [(each, slice(each.indptr.item(row), each.indptr.item(row + 1))) for each in self._sparse]
         linked = np.concatenate([NO_ITEMS, *[each.indices[span] for each, span in spans]])
         terms = np.concatenate([NO_TERMS, *[each.data[span] for each, span in spans]])

@@ -130,7 +130,10 @@ class RankedScorer(Scorer):
 
     @cached_property
     def direct(self) -> DirectLists | None:
-        if Task.LATER not in self.rankers or len(self.signals.scope.log.events) > MOST_KEPT_EVENTS:
+        ranker, scope = self.rankers.get(Task.LATER), self.signals.scope
+        if ranker is None or ranker.trees is not None or len(scope.log.events) > MOST_KEPT_EVENTS:
+            return None
+        if scope.stand_ins is not None or len(scope.new):
             return None
         anyone = replace(Contexts.empty(len(self.offsets)), users=np.zeros(1, np.int32), task=Task.LATER)
         return self.direct_like(self.ranked(anyone, Candidates(), 0.0))
