@@ -6,13 +6,24 @@ import pytest
 
 import dhrec
 from dhrec.engine.contexts import Task
-from dhrec.ranker import examples, rehearsal
+from dhrec.ranker import examples, holdout, rehearsal
 from dhrec.signals.geometry import visits_for
 
 
 @pytest.mark.parametrize(("history", "most", "visits"), [(3, 4, 2), (9, 4, 3), (50, 4, 4), (50, 10, 10), (3, 1, 1)])
 def test_short_histories_take_fewer_visits(history, most, visits):
     assert visits_for(history, most) == visits
+
+
+def test_a_large_catalogue_keeps_only_the_two_latest_cuts(shop, monkeypatch):
+    def cuts(many_items):
+        monkeypatch.setattr(holdout, "MANY_ITEMS", many_items)
+        return dhrec.DHRec(dim=16, epochs=2).fit(shop[0]).info()["training"]["cuts"]
+
+    items = shop[0].item_id.nunique()
+    three = cuts(items)
+    assert len(three) == 3
+    assert cuts(items - 1) == three[1:]
 
 
 def test_the_cuts_share_the_examples_of_next_and_of_the_audience(shop, monkeypatch):

@@ -13,6 +13,8 @@ MONTH = 30 * SECONDS_PER_DAY
 # A short log predicts a period of this share of its span.
 HORIZON_SHARE = 1 / 8
 MOST_CUTS = 3
+# A cut's graphs and shortlists cost more with each item. Past this many, two cuts teach as much as three.
+MANY_ITEMS, MOST_CUTS_OF_MANY = 5000, 2
 # A period is lengthened until it has this many users, or this share of the events.
 ENOUGH_USERS, ENOUGH_SHARE = 1000, 0.05
 # No further cut is made once there are this many users in the periods, or this share of the events.
@@ -78,7 +80,8 @@ def _cuts_in_time(log: Log) -> list[Cut]:
     labels = events.is_target & (events.rows < log.n_users)
     cuts: list[Cut] = []
     until, users = np.nextafter(log.end, np.inf), 0
-    while len(cuts) < MOST_CUTS and users < PLENTY_USERS:
+    most = MOST_CUTS_OF_MANY if events.n_items > MANY_ITEMS else MOST_CUTS
+    while len(cuts) < most and users < PLENTY_USERS:
         earlier, length = np.sort(times[times < until]), horizon
         while True:
             period = (times >= until - length) & (times < until)
