@@ -22,7 +22,7 @@ def large_shop():
 def of_pairs(large_shop):
     pairs = large_shop[0][["user_id", "item_id"]].drop_duplicates()
     # A large catalogue's graph reaches few of its items.
-    with mock.patch("dhrec.signals.item_graphs.EDGE_ALLOWANCE", 0):
+    with mock.patch("dhrec.signals.item_graphs.SMALL_CATALOGUE", 0):
         return dhrec.DHRec("fast", dim=32, neighbours=5).fit(pairs)
 
 

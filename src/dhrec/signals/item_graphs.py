@@ -22,8 +22,8 @@ from dhrec.graphs.sparse import inverse_power
 from dhrec.kernels.scoring import exact_products
 from dhrec.training.linear.config import LinearConfig
 
-# A small catalogue keeps more than `neighbours` edges an item, up to this many in all.
-EDGE_ALLOWANCE = 4_000_000
+# A smaller catalogue may keep as many edges in all as one of this many items.
+SMALL_CATALOGUE = 16_000
 # Ridge weights are exact while they take fewer operations than this for each item of a ridge block.
 EXACT_RIDGE_WORK = 3e8
 # Past this many items, comparing all with all would outlast the training.
@@ -39,7 +39,7 @@ Weights = dict[str, np.ndarray]
 
 
 def edges_for_each(items: int, config: LinearConfig) -> int:
-    return min(max(config.neighbours, EDGE_ALLOWANCE // items), items)
+    return min(config.neighbours * max(SMALL_CATALOGUE, items) // items, items)
 
 
 def _few_cells(matrix: ShardedMatrix) -> bool:

@@ -40,7 +40,7 @@ class LinearConfig(TrainingConfig):
     )
     graphs: Graphs = Field(default="all", description="the kinds of item graph that the semantic graph is mixed from")
     neighbours: int = Field(
-        default=250, ge=1, le=10_000, description="edges kept for each item; small catalogues keep more"
+        default=250, ge=1, le=10_000, description="edges kept for each item; under 16,000 items, more in proportion"
     )
     ridge_block: int = Field(
         default=1024, ge=16, le=30_000, description="items in one ridge problem on a large catalogue"
@@ -56,13 +56,13 @@ PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "fast": {
         "epochs": 2,
-        "steps": 7,
-        "layers": 3,
-        "spectral_rounds": 1,
+        "steps": 6,
+        "layers": 2,
+        "spectral_rounds": 2,
         "lr": 0.065,
         "negatives": 384,
         "momentum": 0.3,
-        "init_scale": 1.0,
+        "init_scale": 0.8,
         "holdout": False,
         "graphs": "walk",
         "neighbours": 100,
