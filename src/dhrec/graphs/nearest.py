@@ -35,8 +35,9 @@ def nearest_graph(
         chosen = np.empty((len(items), k), np.int32)
         largest_by_row(closeness, chosen)
         if len(items):
-            cosh = np.where(chosen >= 0, np.maximum(-np.take_along_axis(closeness, chosen, axis=1), 1), 1)
-            graph.targets[items] = np.where(chosen >= 0, members[chosen], -1)
+            cells = chosen + np.arange(len(items))[:, None] * len(members)
+            cosh = np.where(chosen >= 0, np.maximum(-closeness.take(cells), 1), 1)
+            graph.targets[items] = np.where(chosen >= 0, members.take(chosen), -1)
             graph.weights[items] = np.sqrt(2 * (cosh - 1)) if flat else np.arccosh(cosh)
 
     pool.map(search, blocks or [(everyone[span], everyone) for span in spans(len(everyone), ROWS_PER_TASK)])

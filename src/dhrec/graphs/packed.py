@@ -57,9 +57,11 @@ class PackedGraph:
 
     def rows(self, rows: np.ndarray | None = None) -> csr_array:
         """These rows, or all, as a plain matrix."""
-        rows = np.arange(len(self)) if rows is None else rows
-        lengths = self.indptr[rows + 1] - self.indptr[rows]
-        indptr = np.concatenate([[0], np.cumsum(lengths)])
-        edges = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
+        edges: np.ndarray | slice = slice(None)
+        indptr = self.indptr
+        if rows is not None:
+            lengths = self.indptr[rows + 1] - self.indptr[rows]
+            indptr = np.concatenate([[0], np.cumsum(lengths)])
+            edges = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
         parts = self.values[edges] * np.float32(self.unit), self.indices[edges].astype(np.int32), indptr
-        return compact(csr_array(parts, shape=(len(rows), len(self))))
+        return compact(csr_array(parts, shape=(len(indptr) - 1, len(self))))

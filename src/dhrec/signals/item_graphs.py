@@ -86,7 +86,8 @@ class ItemGraphs:
 
     def _by_source_degree(self, weights: np.ndarray) -> np.ndarray:
         log_degrees = np.log1p(self.matrix.column_degrees, dtype=np.float32)
-        return weights * (log_degrees - log_degrees.mean())[:, None]
+        factors = (log_degrees - log_degrees.mean())[:, None]
+        return self.pool.elementwise(np.multiply, weights, factors, out=np.empty_like(weights))
 
     def _walk(self) -> Iterator[tuple[np.ndarray, Weights]]:
         walks, directions = self._walks, self.points.directions
@@ -106,7 +107,8 @@ class ItemGraphs:
             graph = ridge_graph(self.pool, self.matrix, RIDGES[name], self.k, None if exact else self._blocks)
             weights = {name: graph.weights}
             if name == "ridge":
-                weights["ridge_flat"] = np.sqrt(np.maximum(graph.weights, 0))
+                positive = np.maximum(graph.weights, 0)
+                weights["ridge_flat"] = self.pool.elementwise(np.sqrt, positive, out=positive)
                 weights["ridge_by_degree"] = self._by_source_degree(graph.weights)
             yield graph.targets, weights
 
