@@ -55,16 +55,22 @@ def copies(record: Record, scratch: Path) -> None:
 
 
 def large(record: Record, scratch: Path) -> None:
-    costs = []
-    for share in (10, 1):
+    shares, costs = {"fast, a tenth of the size": 10, "fast, the whole log": 1}, []
+    for share in shares.values():
         # A generated customer has about 14 events.
-        log = generated(50_000_000 // share, 3_600_000 // share, 300_000 // share, scratch / "log.csv")
-        fit = command("train", log, "--out", scratch / "model", "--preset", "fast")
-        data = command("info", scratch / "model", "--json").json()["data"]
-        costs.append(fit.seconds / data["events"])
+        generated(50_000_000 // share, 3_600_000 // share, 300_000 // share, scratch / f"{share}.csv")
+
+    def fit(share: int):
+        return command("train", scratch / f"{share}.csv", "--out", scratch / str(share), "--preset", "fast")
+
+    rounds = [{share: fit(share) for share in shares.values()} for _ in range(given.rounds)]
+    for label, share in shares.items():
+        data = command("info", scratch / str(share), "--json").json()["data"]
+        seconds = float(np.median([each[share].seconds for each in rounds]))
+        costs.append(seconds / data["events"])
         figures = {name: data[name] for name in ("events", "users", "items")}
-        figures |= {"seconds": fit.seconds, "peak GiB": fit.peak_gib, "relative time an event": costs[-1] / costs[0]}
-        record.add("fast, the whole log" if share == 1 else "fast, a tenth of the size", figures)
+        figures |= {"seconds": seconds, "peak GiB": max(each[share].peak_gib for each in rounds)}
+        record.add(label, figures | {"relative time an event": costs[-1] / costs[0]})
 
 
 def requests(model, debias: float) -> tuple[pd.DataFrame, float]:
@@ -100,6 +106,7 @@ parser.add_argument("case", choices=[*CASES, "generate"])
 parser.add_argument("folder", type=Path, nargs="?", help="a train and a test file: to copy, or to set `index` against")
 parser.add_argument("--keep", type=Path, help="a file that keeps the model of `index` for the next run")
 parser.add_argument("--scale", type=float, default=1, help="multiply the sizes of the generated logs by this")
+parser.add_argument("--rounds", type=int, default=3, help="how often `large` fits each log")
 parser.add_argument("--shape", type=int, nargs=3, help=argparse.SUPPRESS)
 given = parser.parse_args()
 if given.case == "generate":

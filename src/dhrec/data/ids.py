@@ -183,6 +183,16 @@ class Ids:
         return both if fits else Ids(both.text, "str", self.exact)
 
 
+def _ranked(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each value's position among the sorted distinct values, or -1 for a null, and those values."""
+    present = np.flatnonzero(text.is_valid())
+    # Nulls rank last, so they leave no gap.
+    ranks = pc.rank(text, tiebreaker="dense").to_numpy()[present].astype(np.int32) - 1
+    positions, sources = np.full(len(text), -1, np.int32), np.empty(ranks.max(initial=-1) + 1, np.intp)
+    positions[present], sources[ranks] = ranks, present
+    return positions, text.take(sources)
+
+
 def encode_ids(column: pa.ChunkedArray, role: str, exact: bool, notes: list[str]) -> tuple[np.ndarray, Ids]:
     """Each row's position among the column's sorted IDs, or -1 for an empty cell."""
     if pa.types.is_nested(column.type):
@@ -200,10 +210,8 @@ def encode_ids(column: pa.ChunkedArray, role: str, exact: bool, notes: list[str]
     if suffixed and pc.all(pc.match_substring_regex(text, r"^[0-9]+(\.0)?$")).as_py():
         text = pc.replace_substring(text, ".0", "")
         notes.append(f"Dropped the suffix .0 from {role} IDs (--exact-ids keeps it).")
-    ids = Ids(
-        text.drop_null().unique().sort(), np.dtype(cells.type.to_pandas_dtype()).name if numeric else "str", exact
-    )
-    return pc.index_in(text, ids.text).fill_null(-1).to_numpy()[codes], ids
+    positions, distinct = _ranked(text)
+    return positions[codes], Ids(distinct, np.dtype(cells.type.to_pandas_dtype()).name if numeric else "str", exact)
 
 
 def id_list(values: Any) -> list[object]:

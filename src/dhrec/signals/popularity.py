@@ -40,6 +40,14 @@ def _takers(log: Log, name: str) -> np.ndarray:
     return np.bincount(taken, minlength=log.events.n_items).astype(np.float32)
 
 
+def _first_times(log: Log) -> np.ndarray:
+    """The time of each item's first event, and inf if it has none with a time."""
+    events, firsts = log.events, np.full(log.events.n_items, np.inf)
+    assert events.times is not None
+    np.minimum.at(firsts, events.items, np.where(np.isfinite(events.times), events.times, np.inf))
+    return firsts
+
+
 class _ShardTimeline:
     """The items of one shard's counted events, in the order of their times."""
 
@@ -54,11 +62,9 @@ class _ShardTimeline:
         chosen = chosen[np.argsort(events.times[chosen])]
         self.times, self.items, self.n_items = events.times[chosen], events.items[chosen], events.n_items
 
-    def extent(self) -> tuple[int, float, np.ndarray]:
-        """How many events there are, the last one's time, and the time of each item's first."""
-        firsts = np.full(self.n_items, np.inf)
-        np.minimum.at(firsts, self.items, self.times)
-        return len(self.times), self.times.max(initial=-np.inf), firsts
+    def extent(self) -> tuple[int, float, float]:
+        """How many events there are, and the times of the first and the last."""
+        return len(self.times), self.times.min(initial=np.inf), self.times.max(initial=-np.inf)
 
     def within(self, since: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each item's events in each window, and each window's events."""
@@ -73,9 +79,8 @@ class Timeline:
 
     def __init__(self, log: Log, name: str) -> None:
         self.shards = log.whole.mapped(_ShardTimeline, name)
-        sizes, lasts, firsts = zip(*self.shards.each(_ShardTimeline.extent), strict=True)
-        self.size, self.first_times = sum(sizes), np.min(firsts, axis=0)
-        self.span = max(max(lasts) - self.first_times.min(), 1e-9)
+        sizes, firsts, lasts = zip(*self.shards.each(_ShardTimeline.extent), strict=True)
+        self.size, self.span = sum(sizes), max(max(lasts) - min(firsts), 1e-9)
 
     def counts(self, since: np.ndarray, until: np.ndarray) -> Counts:
         """Each item's events in each window, as if the window were as busy as the log's average."""
@@ -103,7 +108,8 @@ class Popularity(Signal):
     @cached_property
     def _ages_at_end(self) -> np.ndarray:
         """The horizons from each item's first event to the log's end, and -1 for an item with none."""
-        log, firsts = self.scope.log, np.min([each.first_times for each in self._timelines.values()], axis=0)
+        log = self.scope.log
+        firsts = np.min(log.whole.each(_first_times), axis=0)
         return np.maximum((log.end - firsts) / log.weighing.horizon, -1).astype(np.float32)
 
     def slopes(self, task: Task) -> dict[str, float]:
