@@ -69,11 +69,13 @@ def traffic(record: Record, scratch: Path) -> None:
     import psutil
 
     folder = write_parts(pd.read_csv(part(given.folder, "train")), scratch / "log")
-    model, cpus, sent = dhrec.DHRec("fast"), 4, []
+    # Progress arrives a little late, which matters less over many epochs.
+    model, cpus, sent = dhrec.DHRec("fast", epochs=12), 4, []
     with two_nodes(cpus) as address:
         model.fit(folder, ray=address, progress=lambda _: sent.append(psutil.net_io_counters().bytes_sent))
     # The first epoch also sends the shards, and the last one the results.
-    step, table = (sent[1] - sent[0]) / model.config.steps, 4 * model.config.dim * model.info()["data"]["items"]
+    step = (sent[-2] - sent[0]) / (len(sent) - 2) / model.config.steps
+    table = 4 * model.config.dim * model.info()["data"]["items"]
     record.add(given.folder.name, {"CPUs a node": cpus, "MB a step": step / 1e6, "item tables": step / table})
 
 
