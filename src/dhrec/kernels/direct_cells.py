@@ -112,7 +112,7 @@ def list_from_cells(
         gather_blocks(blocks, cell_items, cell_fixed, debias, cell_discounts, read, rough)
         _add_distances(distances, item_codes, blocks, rough)
         found = np.empty(found_per_place * depth + len(hidden), np.int32)
-        guess = best_read_items(read, rough, allowed, hidden, found) + margin
+        guess = best_read_items(read, rough, allowed, hidden, found) + margin * (1 + debias)
         bound[0] = guess if guess > least_bound and read_per_place * depth < enough_read else least_bound
 
         room = len(found) + linked_per_place * depth

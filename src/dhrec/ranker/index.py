@@ -31,6 +31,7 @@ CELLS_PER_ROOT = 1.5
 # and at this many linked items.
 READ_PER_PLACE, FOUND_PER_PLACE, LINKED_PER_PLACE = 150, 3, 100
 # A list that the unread cells might still change, within this many log-odds, is searched again until enough is read.
+# A cell's mean says less about the tail, so the margin grows with `debias`.
 MARGIN, ENOUGH_READ = 0.25, 100_000
 LEAST_BOUND = np.finfo(np.float64).min
 NO_ITEMS, NO_TERMS = np.empty(0, np.int32), np.empty(0, np.float32)
@@ -144,7 +145,7 @@ class _IndexedScores(RankedScores):
         for name, feature, lookup in self._scanned:
             lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, False, scores[None])
         best = np.empty(wanted + len(hidden), np.int32)
-        return best, best_read_items(items, scores, self.candidates.mask, hidden, best) + MARGIN
+        return best, best_read_items(items, scores, self.candidates.mask, hidden, best) + MARGIN * (1 + self.debias)
 
     def _choose(self, row: int, found: np.ndarray, hidden: np.ndarray, best: np.ndarray) -> None:
         """Fill `best` from the found items and the linked ones."""
