@@ -1,4 +1,4 @@
-"""How much work a training spends on short histories, and on each cut's examples."""
+"""How much work a training spends on short histories, on edges, and on each cut's examples."""
 
 from collections import defaultdict
 
@@ -8,11 +8,20 @@ import dhrec
 from dhrec.engine.contexts import Task
 from dhrec.ranker import examples, holdout, rehearsal
 from dhrec.signals.geometry import visits_for
+from dhrec.signals.item_graphs import edges_for_each
+from dhrec.training.linear.config import LinearConfig
 
 
 @pytest.mark.parametrize(("history", "most", "visits"), [(3, 4, 2), (9, 4, 3), (50, 4, 4), (50, 10, 10), (3, 1, 1)])
 def test_short_histories_take_fewer_visits(history, most, visits):
     assert visits_for(history, most) == visits
+
+
+@pytest.mark.parametrize(
+    ("items", "neighbours", "edges"), [(50_000, 100, 100), (8000, 100, 200), (8000, 250, 500), (300, 100, 300)]
+)
+def test_a_small_catalogue_keeps_more_edges_in_proportion(items, neighbours, edges):
+    assert edges_for_each(items, LinearConfig(neighbours=neighbours)) == edges
 
 
 def test_a_large_catalogue_keeps_only_the_two_latest_cuts(shop, monkeypatch):

@@ -62,7 +62,7 @@ class Events:
             name: np.asarray(columns[name], COLUMNS[name][0]) for name in COLUMNS if columns.get(name) is not None
         }
         if not given:
-            # With no column to carry along, one key sorts ten times faster than two.
+            # With no column to carry along, sorting one key is far faster than ordering by two.
             pairs = np.sort(rows.astype(np.int64) * shape[1] + items)
             return cls(_pointers(rows, shape[0]), (pairs % shape[1]).astype(np.int32), shape[1], vocabulary=vocabulary)
         first = [given[name] for name in ("times", "positions", "orders") if name in given]
