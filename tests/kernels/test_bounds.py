@@ -6,7 +6,7 @@ from support import random_table
 
 from dhrec.embedding.points import points_above
 from dhrec.kernels.compile import as_table
-from dhrec.ranking.bounds import Codes, Lookup, form_of, table_of
+from dhrec.ranking.bounds import Codes, Scan, form_of, table_of
 from dhrec.ranking.curves import FAR, NEW, OTHER, Ranker
 from dhrec.signals.features import Closeness, Cosines
 
@@ -32,12 +32,12 @@ def terms_of(feature, signs):
     slopes = (np.random.default_rng(0).uniform(0.2, 1, (3, 1, 6)) * signs).astype(np.float32)
     ranker = Ranker(("s.a",), np.float32([[-FAR, -4, -2, -1, 0.2, 0.5, FAR]]), slopes, np.zeros(3), False)
     exact = ranker.terms(feature.at(np.arange(QUERIES), EVERY_ITEM)[..., None], GROUPS[EVERY_ITEM])[..., 0]
-    codes, lookup = Codes.of(*table_of(feature), GROUPS), Lookup.of(ranker, 0, form_of(feature))
+    codes, scan = Codes.of(*table_of(feature), GROUPS), Scan.of(ranker, [0], form_of(feature))
     bounds, estimates, scattered = np.zeros((3, QUERIES, ITEMS), np.float32)
-    lookup.add(feature, slice(None), codes, codes.blocks, True, bounds)
-    lookup.add(feature, slice(None), codes, codes.blocks, False, estimates)
+    scan.add([feature], slice(None), codes, codes.blocks, True, bounds)
+    scan.add([feature], slice(None), codes, codes.blocks, False, estimates)
     for row in range(QUERIES):
-        lookup.add_at(feature, row, GROUPS, EVERY_ITEM[0, ::-1].copy(), scattered[row])
+        scan.add_at([feature], row, GROUPS, EVERY_ITEM[0, ::-1].copy(), scattered[row])
     return exact, bounds, estimates, scattered[:, ::-1]
 
 
@@ -52,12 +52,27 @@ def test_a_bound_is_above_the_term_and_near_it(form, dim, radius, signs):
         assert np.quantile(abs(each - exact), 0.95) < 0.06
 
 
+def test_one_scan_serves_several_features_each_with_its_own_curve():
+    first = feature_of("hyperbolic", 64, 3)
+    second = Closeness(first.points.take(np.arange(QUERIES)[::-1]), first.items, np.arange(QUERIES) != 1)
+    ranker = Ranker.linear({"s.a": 1.0, "other.a": 5.0, "s.b": -0.5})
+    exact = first.at(np.arange(QUERIES), EVERY_ITEM) - 0.5 * second.at(np.arange(QUERIES), EVERY_ITEM)
+    codes, scan = Codes.of(*table_of(first), GROUPS), Scan.of(ranker, [0, 2], form_of(first))
+    bounds, scattered = np.zeros((2, QUERIES, ITEMS), np.float32)
+    scan.add([first, second], slice(None), codes, codes.blocks, True, bounds)
+    for row in range(QUERIES):
+        scan.add_at([first, second], row, GROUPS, EVERY_ITEM[0], scattered[row])
+    assert (bounds >= exact - 1e-5).all()
+    assert np.quantile(bounds - exact, 0.95) < 0.15
+    assert np.quantile(abs(scattered - exact), 0.95) < 0.06
+
+
 def test_codes_can_take_items_in_any_order_with_gaps():
     feature, order = feature_of("hyperbolic", 64, 3), np.full(96, -1, np.int32)
     order[64:90] = np.arange(100, 126)[::-1]
     ranker = Ranker.linear({"s.a": 1.0})
     codes, scores = Codes.of(*table_of(feature), GROUPS, order), np.zeros((2, 32), np.float32)
-    Lookup.of(ranker, 0, form_of(feature)).add(feature, slice(1, 3), codes, np.int32([2]), False, scores)
+    Scan.of(ranker, [0], form_of(feature)).add([feature], slice(1, 3), codes, np.int32([2]), False, scores)
     np.testing.assert_allclose(scores[:, :26], feature.at(np.array([1, 2]), np.tile(order[64:90], (2, 1))), atol=0.02)
 
 
@@ -67,7 +82,7 @@ def test_the_largest_products_do_not_overflow(dim):
     vectors = as_table(np.array([[1], [-1]]) * np.where(np.arange(dim) % 3, 1, -1) / dim**0.5)
     feature, scores = Cosines(vectors / 2, vectors, None), np.zeros((2, 2), np.float32)
     codes = Codes.of(*table_of(feature), GROUPS[:2])
-    Lookup.of(Ranker.linear({"s.a": 1.0}), 0, form_of(feature)).add(
-        feature, slice(2), codes, codes.blocks, False, scores
+    Scan.of(Ranker.linear({"s.a": 1.0}), [0], form_of(feature)).add(
+        [feature], slice(2), codes, codes.blocks, False, scores
     )
     np.testing.assert_allclose(scores, [[0.5, -0.5], [-0.5, 0.5]], atol=0.03)

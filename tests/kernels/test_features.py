@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from support import assert_near
+from support import assert_near, random_pairs
 
 from dhrec.core.parallel import SERIAL
 from dhrec.embedding.graphs.lists import Neighbours
 from dhrec.embedding.graphs.packed import PackedGraph, Trimming, packed
 from dhrec.kernels import features
+from dhrec.kernels.selection import strike_out
 from dhrec.ranking.batches import Batch, parameters_of
 from dhrec.ranking.curves import FAR, Ranker
 from dhrec.ranking.learning import CurveFit, Prior, batches_of, with_parameters
@@ -52,6 +53,16 @@ def test_each_item_gets_the_term_of_its_group_and_class():
     classes, groups = rng.integers(5, size=30, dtype=np.int32), rng.integers(3, size=30, dtype=np.int8)
     features.add_class_terms(terms, classes, groups, scores)
     assert_near(scores, 1 + terms[groups, :, classes].T)
+
+
+@pytest.mark.parametrize("unseen", [False, True])
+@pytest.mark.parametrize("allowed", [np.empty(0, bool), np.arange(40) % 3 > 0], ids=["no filter", "a filter"])
+def test_what_may_not_be_listed_is_struck_out(allowed, unseen):
+    seen, scores = random_pairs(5, 40, 0.2), np.random.default_rng(0).random((5, 40), "f4")
+    expected = np.where((seen.toarray() > 0) & unseen, -np.inf, scores)
+    expected[:, np.flatnonzero(~allowed)] = -np.inf
+    strike_out(scores, allowed, unseen, seen.indptr, seen.indices)
+    np.testing.assert_array_equal(scores, expected)
 
 
 def test_the_rough_and_the_exact_curve_match_interpolation():

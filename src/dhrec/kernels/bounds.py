@@ -31,6 +31,8 @@ BIN_SHIFT, BINS, FIRST_BIN = 16, 128 * 40, 0x3F80
 # A generous bound on the relative error of a few float32 operations.
 ROUNDING = 4e-6
 PREFETCH_ITEMS = 8
+# So few scattered items that their rows stay in the nearest cache from one feature to the next.
+ITEMS_AT_ONCE = 64
 # Blocks that follow each other are taken together, up to this many, since a long loop costs less for each item.
 RUN_BLOCKS = 8
 
@@ -115,10 +117,11 @@ def add_bounds(
     cautious: bool,
     scores: np.ndarray,
 ) -> None:
-    """Add the bounds for some blocks to the rows of `scores` whose queries are `placed`.
+    """Add the bounds for some blocks to the rows of `scores`, for each feature whose query is `placed`.
 
-    The term is the sum of a part that falls with x and a part that rises. Their tables hold the largest value in each
-    bin, for one group after another, and `rising` may be empty. `groups` is in the order of the codes.
+    `placed` is (features, rows), and `queries` has each row's features in turn. A feature's term is the sum of a part
+    that falls with x and a part that rises. Its rows of those tables hold the largest value in each bin, for one group
+    after another, and those of `rising` may be empty. `groups` is in the order of the codes.
     Unless `cautious`, the result is an estimate.
     """
     width, place = queries.shape[1], 0
@@ -133,16 +136,17 @@ def add_bounds(
         item, first = np.uintp(blocks[place] * CODE_BLOCK), np.uintp(place * CODE_BLOCK)
         count = np.uintp(min(run * CODE_BLOCK, scores.shape[1] - place * CODE_BLOCK))
         # Every query meets a run while its codes are in the cache.
-        for row in range(len(queries)):
-            if not placed[row]:
+        for query in range(len(queries)):
+            row, feature = divmod(query, len(placed))
+            if not placed[feature, row]:
                 continue
             for block in range(run):
                 # Rows lie far apart, so the processor would not fetch their cells ahead by itself.
                 for cell in range(0, CODE_BLOCK, 16):
                     prefetch(scores, row * scores.shape[1] + (place + block) * CODE_BLOCK + cell)
                 start = (blocks[place] + block) * CODE_BLOCK * (width // 2)
-                code_products(codes, start, rounded[row], products[block * CODE_BLOCK :])
-            step, square, doubt = measures[row]
+                code_products(codes, start, rounded[query], products[block * CODE_BLOCK :])
+            step, square, doubt = measures[query]
             a, b = _time_terms(square, form)
             # The square of the query's whole length, at most.
             reach, line = square + f32(2) * doubt * np.sqrt(square) + doubt * doubt, scores[row]
@@ -161,16 +165,17 @@ def add_bounds(
                     x, _, _ = _x(a, b, step, products[lane], facts, item + lane)
                     lows[lane] = np.int32(groups[item + lane] * BINS) + bin_of(x)
             for lane in range(count):
-                line[first + lane] += falling[lows[lane]]
-            if len(rising):
+                line[first + lane] += falling[feature, lows[lane]]
+            if rising.shape[1]:
                 for lane in range(count):
-                    line[first + lane] += rising[highs[lane]]
+                    line[first + lane] += rising[feature, highs[lane]]
         place += run
 
 
 @kernel
 def add_estimates(
-    query: np.ndarray,
+    queries: np.ndarray,
+    placed: np.ndarray,
     form: int,
     table: np.ndarray,
     times: np.ndarray,
@@ -180,10 +185,15 @@ def add_estimates(
     rising: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """`add_bounds` as estimates, for one query as a row, and scattered items of the table itself."""
-    a, b = _time_terms(dot(query, 0, query, 0), form)
-    for place, item in enumerate(items):
-        prefetch_row(table, np.intp(items[min(place + PREFETCH_ITEMS, len(items) - 1)]))
-        time = f32(0) if form == COSINE else times[item]
-        entry = groups[item] * BINS + bin_of(a * time + b - dot(query, 0, table, item))
-        scores[place] += falling[entry] + (rising[entry] if len(rising) else f32(0))
+    """`add_bounds` as estimates, for one row and scattered items of the table itself."""
+    for first in range(0, len(items), ITEMS_AT_ONCE):
+        for feature in range(len(queries)):
+            if not placed[feature, 0]:
+                continue
+            a, b = _time_terms(dot(queries, feature, queries, feature), form)
+            for place in range(first, min(first + ITEMS_AT_ONCE, len(items))):
+                prefetch_row(table, np.intp(items[min(place + PREFETCH_ITEMS, len(items) - 1)]))
+                item = np.intp(items[place])
+                time = f32(0) if form == COSINE else times[item]
+                entry = groups[item] * BINS + bin_of(a * time + b - dot(queries, feature, table, item))
+                scores[place] += falling[feature, entry] + (rising[feature, entry] if rising.shape[1] else f32(0))

@@ -119,11 +119,15 @@ def largest_by_row(scores: np.ndarray, indices: np.ndarray) -> None:
 
 
 @kernel
-def strike_out(scores: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> None:
-    """Set the cells that a CSR matrix holds to -inf."""
+def strike_out(scores: np.ndarray, allowed: np.ndarray, unseen: bool, indptr: np.ndarray, seen: np.ndarray) -> None:
+    """Set to -inf the columns outside a mask, unless it is empty, and with `unseen` the cells of a CSR matrix."""
     for row in range(len(scores)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            scores[row, indices[entry]] = -np.inf
+        line = scores[row]
+        for item in range(len(allowed)):
+            line[item] += f32(0) if allowed[item] else f32(-np.inf)
+        if unseen:
+            for entry in range(indptr[row], indptr[row + 1]):
+                line[seen[entry]] = -np.inf
 
 
 @allocating_kernel

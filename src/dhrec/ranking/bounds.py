@@ -1,4 +1,4 @@
-"""A feature's term of the score for very many items at once, as an upper bound or as an estimate."""
+"""Features' terms of the score for very many items at once, as upper bounds or as estimates."""
 
 from dataclasses import dataclass
 
@@ -25,11 +25,17 @@ def table_of(feature: Scanned) -> tuple[np.ndarray, np.ndarray]:
     return feature.items.spatial, feature.items.times
 
 
-def _queries(feature: Scanned, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-    """The contexts' vectors, and which of them count."""
-    if isinstance(feature, Cosines):
-        return feature.means[rows], np.ones(len(feature.means[rows]), bool)
-    return feature.points.spatial[rows], feature.placed[rows]
+def _queries(features: list[Scanned], rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Each context's vectors in turn, and by feature and context which of them count."""
+    vectors, placed = [], []
+    for feature in features:
+        if isinstance(feature, Cosines):
+            vectors.append(feature.means[rows])
+            placed.append(np.ones(len(vectors[-1]), bool))
+        else:
+            vectors.append(feature.points.spatial[rows])
+            placed.append(feature.placed[rows])
+    return np.concatenate(vectors, axis=1).reshape(-1, vectors[0].shape[1]), np.array(placed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,35 +59,41 @@ class Codes:
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup:
-    """One feature's curves, as the tables that `add_bounds` takes."""
+class Scan:
+    """The curves of a signal's features over one table, as `add_bounds` takes them. One pass serves them all.
 
+    `places` are the features' places in their ranker, and the methods take the features in that order.
+    """
+
+    signal: str
+    places: list[int]
     form: int
     falling: np.ndarray
     rising: np.ndarray
 
     @classmethod
-    def of(cls, ranker: Ranker, place: int, form: int) -> "Lookup":
+    def of(cls, ranker: Ranker, places: list[int], form: int) -> "Scan":
         bits = (bounds.FIRST_BIN + np.arange(bounds.BINS + 1, dtype=np.int32)) << bounds.BIN_SHIFT
         edges = bits.view(np.float32).astype(np.float64)
         values = [-np.arccosh(edges), -np.sqrt(2 * edges - 2), np.append(2, 2 - edges[1:])][form]
-        low, high = ranker.knots[place, :-1, None], ranker.knots[place, 1:, None]
+        low, high = ranker.knots[places, :-1, None], ranker.knots[places, 1:, None]
         runs = values.clip(low, high) - np.clip(0, low, high)
         # The value falls as x rises, so a positive slope is largest at a bin's start, and a negative one at its end.
-        slopes = ranker.slopes[:, place]
-        falling = (slopes.clip(min=0) @ runs[:, :-1]).astype(np.float32).ravel()
-        rising = (slopes.clip(max=0) @ runs[:, 1:]).astype(np.float32).ravel()
-        return cls(form, falling, rising if (slopes[[OTHER, NEW]] < 0).any() else rising[:0])
+        slopes = ranker.slopes[:, places].swapaxes(0, 1)
+        falling = (slopes.clip(min=0) @ runs[..., :-1]).astype(np.float32)
+        rising = (slopes.clip(max=0) @ runs[..., 1:]).astype(np.float32)
+        rising = rising if (slopes[:, [OTHER, NEW]] < 0).any() else rising[..., :0]
+        signal = ranker.names[places[0]].partition(".")[0]
+        return cls(signal, places, form, falling.reshape(len(places), -1), rising.reshape(len(places), -1))
 
     def add(
-        self, feature: Scanned, rows: slice, codes: Codes, blocks: np.ndarray, cautious: bool, scores: np.ndarray
+        self, features: list[Scanned], rows: slice, codes: Codes, blocks: np.ndarray, cautious: bool, out: np.ndarray
     ) -> None:
-        """Add the terms of some of the feature's contexts, for the items of some blocks."""
-        (queries, placed), items = _queries(feature, rows), (codes.codes, codes.facts, codes.groups, blocks)
-        bounds.add_bounds(queries, placed, self.form, *items, self.falling, self.rising, cautious, scores)
+        """Add the terms of some of the contexts, for the items of some blocks."""
+        queries, items = _queries(features, rows), (codes.codes, codes.facts, codes.groups, blocks)
+        bounds.add_bounds(*queries, self.form, *items, self.falling, self.rising, cautious, out)
 
-    def add_at(self, feature: Scanned, row: int, groups: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
+    def add_at(self, features: list[Scanned], row: int, groups: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
         """Add one context's estimated terms for some items."""
-        query, placed = _queries(feature, slice(row, row + 1))
-        if placed[0]:
-            bounds.add_estimates(query, self.form, *table_of(feature), groups, items, self.falling, self.rising, scores)
+        queries, table = _queries(features, slice(row, row + 1)), table_of(features[0])
+        bounds.add_estimates(*queries, self.form, *table, groups, items, self.falling, self.rising, out)

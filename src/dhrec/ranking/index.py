@@ -6,7 +6,6 @@ follows popularity and `debias` too. Their best items join the other signals' ca
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,12 +17,12 @@ from dhrec.kernels.cells import best_blocks, best_items, best_read_items, gather
 from dhrec.kernels.features import add_class_terms
 from dhrec.kernels.intrinsics import CODE_BLOCK
 from dhrec.kernels.sums import free_slots
-from dhrec.ranking.bounds import Codes, Lookup, Scanned
+from dhrec.ranking.bounds import Codes, Scan, Scanned
 from dhrec.ranking.curves import NEW, OTHER
 from dhrec.ranking.scorer import ItemScores, RankedScorer, RankedScores
 from dhrec.ranking.scores import Candidates
 from dhrec.signals.contexts import Contexts
-from dhrec.signals.features import ClassValues, Closeness, Sums
+from dhrec.signals.features import Closeness
 
 # Degrees within a band differ by at most this factor.
 BAND_RATIO = 4.0
@@ -113,22 +112,18 @@ class IndexedScorer(RankedScorer):
 class _IndexedScores(RankedScores):
     scorer: IndexedScorer
 
-    def _varying(self, form: Any) -> list[tuple[int, Any]]:
-        return [(place, self.feature(place)) for place in self.plan.varying if isinstance(self.feature(place), form)]
-
     @unlocked_property
-    def _scanned(self) -> list[tuple[str, Scanned, Lookup]]:
-        names, task = self.ranker.names, self.contexts.task
-        return [(names[at], each, self.scorer.lookup(task, at, each)) for at, each in self._varying(Scanned)]
+    def _scanned(self) -> list[tuple[Scan, list[Scanned]]]:
+        return [(scan, self.scanned(scan)) for scan in self.plan.scans]
 
     @unlocked_property
     def _sparse(self) -> list[Rows]:
         """The terms of each sparse feature."""
-        return [replace(each.sums, data=self.sparse_terms(place, each)) for place, each in self._varying(Sums)]
+        return [replace(self.feature(place).sums, data=self.sparse_terms(place)) for place in self.plan.sparse]
 
     @unlocked_property
     def _by_class(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [(self.class_terms(place, each), each.classes) for place, each in self._varying(ClassValues)]
+        return [(self.class_terms(place), self.feature(place).classes) for place in self.plan.by_class]
 
     def _add_class_terms(self, row: int, items: np.ndarray, scores: np.ndarray) -> None:
         for terms, classes in self._by_class:
@@ -144,16 +139,16 @@ class _IndexedScores(RankedScores):
         scorer, cells, rows = self.scorer, self.scorer.cells, slice(row, row + 1)
         fixed, of_cells = scorer.arranged(self.item_scores)
         promise = of_cells.copy()
-        for _, feature, lookup in self._scanned:
-            if isinstance(feature, Closeness):
-                lookup.add(feature, rows, cells.centres, cells.centres.blocks, False, promise[None])
+        for scan, features in self._scanned:
+            if isinstance(features[0], Closeness):
+                scan.add(features, rows, cells.centres, cells.centres.blocks, False, promise[None])
         blocks = np.empty(count // CODE_BLOCK, np.int32)
         blocks = blocks[: best_blocks(promise, cells.starts, blocks)]
         items, scores = np.empty(len(blocks) * CODE_BLOCK, np.int32), np.empty(len(blocks) * CODE_BLOCK, np.float32)
         gather_blocks(blocks, cells.items, fixed, items, scores)
         self._add_class_terms(row, items, scores)
-        for name, feature, lookup in self._scanned:
-            lookup.add(feature, rows, scorer.codes(name, feature, cells.items), blocks, False, scores[None])
+        for scan, features in self._scanned:
+            scan.add(features, rows, scorer.codes(scan, features[0], cells.items), blocks, False, scores[None])
         best = np.empty(wanted + len(hidden), np.int32)
         return best, best_read_items(items, scores, self.candidates.mask, hidden, best) + MARGIN * (1 + self.debias)
 
@@ -167,8 +162,8 @@ class _IndexedScores(RankedScores):
         scores, slots = np.empty(len(items), np.float32), free_slots(len(scorer.offsets))
         by_item = self.item_scores.values, allowed, slots
         joined = slice(join_candidates(found, linked, terms, hidden, *by_item, items, scores))
-        for _, feature, lookup in self._scanned:
-            lookup.add_at(feature, row, scorer.groups, items[joined], scores[joined])
+        for scan, features in self._scanned:
+            scan.add_at(features, row, scorer.groups, items[joined], scores[joined])
         self._add_class_terms(row, items[joined], scores[joined])
         best_items(items, scores[joined], best)
 
@@ -176,9 +171,8 @@ class _IndexedScores(RankedScores):
         allowed, n_items = self.candidates.allowed, len(self.scorer.offsets)
         # A filter thins every cell, so more cells are needed to find as many.
         count = int(READ_PER_PLACE * depth * self.candidates.thinning)
-        placed = any(np.count_nonzero(each.placed) for _, each in self._varying(Closeness))
-        indexed = len(self._varying(Scanned | Sums | ClassValues)) == len(self.plan.varying)
-        if 2 * count > n_items or not placed or not indexed:
+        points = [each for _, features in self._scanned for each in features if isinstance(each, Closeness)]
+        if 2 * count > n_items or self.plan.dense or not any(np.count_nonzero(each.placed) for each in points):
             return super().shortlist(rows, depth)
         seen, pairs, histories = self.contexts.histories, self.own_pairs, self.histories
         most_own = 0 if pairs is None else np.bincount(histories.rows[pairs]).max(initial=0)

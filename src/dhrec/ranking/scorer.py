@@ -7,6 +7,7 @@ then scores the few items whose bounds could reach the list.
 """
 
 import copy
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,11 +19,12 @@ from dhrec.core.caching import unlocked_property
 from dhrec.embedding.graphs.sparse import row_degrees
 from dhrec.kernels.features import add_class_terms
 from dhrec.kernels.sums import add_entries, curve_of_sums
-from dhrec.ranking.bounds import Codes, Lookup, Scanned, form_of, table_of
+from dhrec.ranking.bounds import Codes, Scan, Scanned, form_of, table_of
 from dhrec.ranking.curves import NEW, OTHER, OWN, Ranker
 from dhrec.ranking.discounts import further_discounts
 from dhrec.ranking.scores import Candidates, Scorer, Scores
 from dhrec.ranking.trees import MAX_CORRECTION
+from dhrec.signals.base import Signal
 from dhrec.signals.contexts import Contexts, Task
 from dhrec.signals.features import ClassValues, Feature, ItemValues, OwnValues, Sums
 from dhrec.signals.histories import Histories, StoredHistories
@@ -49,7 +51,7 @@ class ScoringPlan:
 
     `common` are the same in every context. `table` has their values, a row for each item, and `item_scores` their
     terms, with the biases and offsets.
-    `own` are 0 outside a history, and `varying` are the others.
+    `own` are 0 outside a history, and `varying` are the others. Each of those is also in one of the last four.
     """
 
     common: np.ndarray
@@ -57,6 +59,10 @@ class ScoringPlan:
     varying: list[int]
     table: np.ndarray
     item_scores: np.ndarray
+    sparse: list[int]
+    by_class: list[int]
+    dense: list[int]
+    scans: list[Scan]
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,13 +168,28 @@ class RankedScorer(Scorer):
         return self._plans[key]
 
     def _plan(self, ranker: Ranker, features: list[Feature]) -> ScoringPlan:
-        common = {place: each.values for place, each in enumerate(features) if isinstance(each, ItemValues)}
-        own = [place for place, each in enumerate(features) if isinstance(each, OwnValues)]
-        varying = [place for place in range(len(features)) if place not in common and place not in own]
-        table = np.column_stack([np.empty((len(self.offsets), 0)), *common.values()])
+        def of_form(form: Any) -> dict[int, Any]:
+            return {place: each for place, each in enumerate(features) if isinstance(each, form)}
+
+        common, own, sparse, by_class, scanned = map(of_form, (ItemValues, OwnValues, Sums, ClassValues, Scanned))
+        varying = [place for place in range(len(features)) if place not in common | own]
+        dense = [place for place in varying if place not in sparse | by_class | scanned]
+        table = np.column_stack([np.empty((len(self.offsets), 0)), *(each.values for each in common.values())])
         terms = ranker.only([ranker.names[place] for place in common]).terms(table, self.groups)
         item_scores = terms.sum(axis=1) + self.offsets + ranker.biases[self.groups]
-        return ScoringPlan(np.array(list(common), np.intp), np.array(own, np.intp), varying, table, item_scores)
+        places = np.array(list(common), np.intp), np.array(list(own), np.intp), varying
+        return ScoringPlan(
+            *places, table, item_scores, list(sparse), list(by_class), dense, self._scans(ranker, scanned)
+        )
+
+    def _scans(self, ranker: Ranker, scanned: dict[int, Scanned]) -> list[Scan]:
+        """The views of one signal share a table."""
+        if (key := ("scans", ranker, *scanned)) not in self.cache:
+            views: dict[Signal, list[int]] = defaultdict(list)
+            for place in scanned:
+                views[self.signals.of(ranker.names[place])].append(place)
+            self.cache[key] = [Scan.of(ranker, places, form_of(scanned[places[0]])) for places in views.values()]
+        return self.cache[key]
 
     def item_scores(self, plan: ScoringPlan, debias: float, boosts: np.ndarray | None) -> ItemScores:
         key = plan, debias, id(boosts)
@@ -179,17 +200,11 @@ class RankedScorer(Scorer):
             found = self._item_scores[key] = ItemScores(values.astype(np.float32), boosts)
         return found
 
-    def codes(self, name: str, feature: Scanned, order: np.ndarray | None = None) -> Codes:
-        """In the items' own order, or in the one `order` of an index. The views of one signal share a table."""
-        key = "codes", name.partition(".")[0], order is None
+    def codes(self, scan: Scan, feature: Scanned, order: np.ndarray | None = None) -> Codes:
+        """In the items' own order, or in the one `order` of an index."""
+        key = "codes", scan.signal, order is None
         if key not in self.cache:
             self.cache[key] = Codes.of(*table_of(feature), self.groups, order)
-        return self.cache[key]
-
-    def lookup(self, task: Task, place: int, feature: Scanned) -> Lookup:
-        key = "lookup", self.rankers[task], place
-        if key not in self.cache:
-            self.cache[key] = Lookup.of(self.rankers[task], place, form_of(feature))
         return self.cache[key]
 
     def fallback(self) -> tuple[Scorer, Contexts] | None:
@@ -221,7 +236,7 @@ class RankedScores(Scores):
         self.scorer, self.debias, self.ranker = scorer, debias, scorer.rankers[contexts.task]
         self.histories = scorer.histories(contexts)
         self.slack = ROUNDING * (self.ranker.steepest + 1) + (0 if self.ranker.trees is None else MAX_CORRECTION)
-        self._features: dict[int, Feature] = {}
+        self._features: dict[int, Any] = {}
         self.plan = scorer.plan(self)
 
     def boosted(self) -> Scores:
@@ -229,7 +244,8 @@ class RankedScores(Scores):
         scores.boosts = self.candidates.offsets
         return scores
 
-    def feature(self, place: int) -> Feature:
+    def feature(self, place: int) -> Any:
+        """Of the form that the plan has it under."""
         if place not in self._features:
             self._features[place] = self.scorer.signals.feature(self.ranker.names[place], self.histories)
         return self._features[place]
@@ -256,34 +272,38 @@ class RankedScores(Scores):
             return np.arange(len(self.histories.items))
         return np.flatnonzero(~self.histories.has_target) if self._has_looks else None
 
+    def scanned(self, scan: Scan) -> list[Scanned]:
+        return [self.feature(place) for place in scan.places]
+
     def rough(self, cautious: bool = True) -> np.ndarray:
         """Upper bounds on the scores, or unless `cautious` estimates of them."""
-        scorer, scores = self.scorer, self.item_scores.values[None].repeat(len(self.contexts), axis=0)
-        for place in self.plan.varying:
-            feature = self.feature(place)
-            if isinstance(feature, Sums):
-                add_entries(feature.sums.indptr, feature.sums.indices, self.sparse_terms(place, feature), scores)
-            elif isinstance(feature, ClassValues):
-                add_class_terms(self.class_terms(place, feature), feature.classes, scorer.groups, scores)
-            elif isinstance(feature, Scanned):
-                codes = scorer.codes(self.ranker.names[place], feature)
-                lookup = scorer.lookup(self.contexts.task, place, feature)
-                lookup.add(feature, slice(None), codes, codes.blocks, cautious, scores)
-            else:
-                self._add_dense_terms(place, feature.dense(), scores)
+        scorer, plan, scores = self.scorer, self.plan, self.item_scores.values[None].repeat(len(self.contexts), axis=0)
+        for place in plan.sparse:
+            sums = self.feature(place).sums
+            add_entries(sums.indptr, sums.indices, self.sparse_terms(place), scores)
+        for place in plan.by_class:
+            add_class_terms(self.class_terms(place), self.feature(place).classes, scorer.groups, scores)
+        for place in plan.dense:
+            self._add_dense_terms(place, self.feature(place).dense(), scores)
+        for scan in plan.scans:
+            features = self.scanned(scan)
+            codes = scorer.codes(scan, features[0])
+            scan.add(features, slice(None), codes, codes.blocks, cautious, scores)
         if (pairs := self.own_pairs) is not None and len(pairs):
             rows, items = self.histories.rows[pairs], self.histories.items[pairs]
             scores[rows, items] = self.exact(rows, items[:, None])[:, 0]
         return scores
 
-    def sparse_terms(self, place: int, feature: Sums) -> np.ndarray:
+    def sparse_terms(self, place: int) -> np.ndarray:
         """The term of each entry of the sums."""
+        feature: Sums = self.feature(place)
         terms = np.empty(len(feature.sums.data), np.float32)
         curve_of_sums(feature.sums.arrays, feature.scales, self.scorer.is_new, *self.ranker.curves[place], terms)
         return terms
 
-    def class_terms(self, place: int, feature: ClassValues) -> np.ndarray:
+    def class_terms(self, place: int) -> np.ndarray:
         """The terms by group, context and class."""
+        feature: ClassValues = self.feature(place)
         terms = np.zeros((len(self.ranker.biases), *feature.values.shape), np.float32)
         for group in (OTHER, NEW) if len(self.scorer.is_new) else (OTHER,):
             self.ranker.add_term(place, group, feature.values, terms[group])
@@ -301,9 +321,7 @@ class RankedScores(Scores):
         """The plan's own features, a row for each pair of the histories."""
         table = np.empty((len(self.histories.items), len(self.plan.own)))
         for column, place in enumerate(self.plan.own.tolist()):
-            feature = self.feature(place)
-            assert isinstance(feature, OwnValues)
-            table[:, column] = feature.values
+            table[:, column] = self.feature(place).values
         return table
 
     def values(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -74,11 +74,8 @@ class Scores:
 
     def _masked_scores(self, scores: np.ndarray) -> np.ndarray:
         """These scores, now -inf for whatever may not be listed."""
-        histories = self.contexts.histories
-        if self.candidates.allowed is not None:
-            scores += np.where(self.candidates.allowed, np.float32(0), np.float32(-np.inf))
-        if self.candidates.unseen:
-            strike_out(scores, histories.indptr, histories.indices)
+        histories, candidates = self.contexts.histories, self.candidates
+        strike_out(scores, candidates.mask, candidates.unseen, histories.indptr, histories.indices)
         return scores
 
     def shortlist(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
