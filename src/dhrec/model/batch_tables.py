@@ -101,7 +101,7 @@ def recommend(compiled: CompiledQuery, users: Any, recent: Any, threads: int | N
         if recent is not None:
             recent = recent_events(snapshot, recent)
             warn_of_unknown_items(recent)
-            if strangers := int((snapshot.users.positions_of(recent.users) < 0).sum()):
+            if strangers := np.count_nonzero(snapshot.users.positions(recent.users.strings) < 0):
                 note(f"{strangers:,} user(s) of the fresh events are new to the model.")
         known, contexts = user_contexts(fitted, values, recent)
         if query.on_unknown == "raise":

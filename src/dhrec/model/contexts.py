@@ -136,10 +136,9 @@ def user_contexts(
     fresh = recent_events(snapshot, recent)
     rows = fresh.users.positions(users)
     # The file may spell a known user otherwise than the request does, such as with `.0`.
-    row_of = np.full(len(snapshot.users) + 1, -1, np.int32)
-    row_of[snapshot.users.positions_of(fresh.users)] = np.arange(len(fresh.users))
-    rows = np.where(known, row_of[positions], rows)
-    if fitted.algorithm.reads_histories:
+    row_of = {user: row for row, user in enumerate(snapshot.users.positions(fresh.users.strings).tolist())}
+    rows[known] = [row_of.get(user, -1) for user in positions[known].tolist()]
+    if fitted.algorithm.reads_histories and not known.all():
         usable = fresh.events if snapshot.events is not None else seen_in(fresh.events)
         known |= np.append(np.diff(usable.indptr) > 0, False)[rows]
     served, rows = positions[known], rows[known]
