@@ -186,8 +186,9 @@ class Events:
 
     def take(self, rows: np.ndarray) -> "Events":
         """These rows, in this order. -1 gives an empty row."""
-        if len(rows) == 1 and rows[0] >= 0:
-            first, end = self.indptr[rows[0] : rows[0] + 2].tolist()
+        if len(rows) == 1:
+            row = rows.item(0)
+            first, end = (self.indptr.item(row), self.indptr.item(row + 1)) if row >= 0 else (0, 0)
             return self._picked(np.array([0, end - first]), slice(first, end))
         firsts, indptr = self.indptr[rows], np.zeros(len(rows) + 1, np.int64)
         lengths = (self.indptr[rows + 1] - firsts) * (rows >= 0)

@@ -17,6 +17,8 @@ from dhrec.core.limits import MAX_ID_CHARACTERS
 
 TEXT = pa.large_string()
 SPACES = " \t\u00a0"
+# Fewer than this are looked up sooner one by one.
+FEW_IDS = 16
 
 
 def _bytes_text(value: bytes) -> str:
@@ -149,7 +151,7 @@ class Ids:
         if self.dtype != "str":
             return self._numbers.take(positions)
         # Arrow's take and pd.array cost several times as much, which shows in a single request.
-        return pd.arrays.ArrowStringArray(pa.array(self.texts(positions), TEXT), dtype=_STR)
+        return pd.arrays.ArrowStringArray(pa.chunked_array([self.texts(positions)], TEXT), dtype=_STR)
 
     def position(self, value: object) -> int:
         """-1 for an unknown ID."""
@@ -165,8 +167,8 @@ class Ids:
 
     def positions(self, values: Iterable[object]) -> np.ndarray:
         given: list[Any] = list(values)
-        if not set(map(type, given)) <= {str}:
-            return np.fromiter(map(self.position, given), np.int32, len(given))
+        if len(given) < FEW_IDS or not set(map(type, given)) <= {str}:
+            return np.array(list(map(self.position, given)), np.int32)
         # With no Python between them, the lookups' waits for memory overlap.
         found = np.fromiter(map(self._positions.get, given, repeat(-1)), np.int32, len(given))
         for place in (found < 0).nonzero()[0].tolist():

@@ -246,7 +246,7 @@ class Recommender(Generic[Config]):
     def describe_items(self, item_ids: Any, *, attributes: bool = True) -> list[dict[str, Any]]:
         """Each item's `title`, its `image`, `link` and `price` where the catalogue has them, and its `attributes`."""
         snapshot = fitted_of(self).snapshot
-        return item_details(snapshot, snapshot.items.positions(id_list(item_ids)), attributes)
+        return item_details(snapshot, snapshot.items.positions(id_list(item_ids)).tolist(), attributes)
 
     def new_items(self, days: float = 30, buyers: int = 10) -> list[str]:
         """The items that fewer than `buyers` users have had, and that had no event before the log's last `days`."""

@@ -1,6 +1,5 @@
 """What a model can tell of its items, beside their scores."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,15 +26,14 @@ def item_columns(snapshot: Snapshot, items: np.ndarray) -> dict[str, Any]:
     return {label: pd.array(values.take(items), "str") for label, values in columns.items()}
 
 
-def item_details(snapshot: Snapshot, items: Iterable[int], attributes: bool = True) -> list[dict[str, Any]]:
+def item_details(snapshot: Snapshot, items: list[int], attributes: bool = True) -> list[dict[str, Any]]:
     """Each item's `title`, any `image`, `link` and `price`, and perhaps its other `attributes`, ready for JSON.
 
     An unknown item, -1, has no value for any of them.
     """
-    places = pa.array([item if item >= 0 else None for item in items], pa.int32())
-    cards = snapshot.rules.cards.take(places).to_pylist()
-    details = [{name: text for name, text in card.items() if text is not None or name == "title"} for card in cards]
+    details: list[dict[str, Any]] = [dict(card) for card in map(snapshot.rules.card_of, items)]
     if attributes:
+        places = pa.array([item if item >= 0 else None for item in items], pa.int32())
         title = snapshot.catalogue and snapshot.catalogue.title
         columns = {
             name: each.take(places).to_pylist() for name, each in snapshot.rules.columns.items() if name != title

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import compress
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ Built = TypeVar("Built")
 
 # Filters and caps that are kept for later requests. Each takes a few bytes an item.
 REMEMBERED_RULES = 64
+# Pages show the same items again and again, and reading one from Arrow's columns takes microseconds.
+REMEMBERED_CARDS = 20_000
 # A boost by a column takes an item with nothing, or a loss, as this share of the median.
 LEAST_SHARE_OF_MEDIAN = 1e-3
 # Boosts multiply, and their product must stay within float32.
@@ -49,6 +51,11 @@ class CompiledRules:
     pins: Pins | None = None
     variety: float = 0.0
     warnings: tuple[str, ...] = ()
+
+
+def _card(columns: Mapping[str, pa.Array], item: int) -> Mapping[str, str | None]:
+    texts = {name: column[item].as_py() if item >= 0 else None for name, column in columns.items()}
+    return {name: text for name, text in texts.items() if text is not None or name == "title"}
 
 
 @dataclass(frozen=True)
@@ -81,14 +88,14 @@ class RuleCompiler:
         return {name: self.catalogue.column_for(name, self.items) for name in self.catalogue.columns}
 
     @cached_property
-    def cards(self) -> pa.RecordBatch:
-        """Each item's title, and its picture, link and price if the catalogue has those."""
+    def card_of(self) -> Callable[[int], Mapping[str, str | None]]:
+        """Gives an item's title, and its picture, link and price if it has those. An unknown item is -1."""
         catalogue = self.catalogue
         titles = self.columns[catalogue.title] if catalogue and catalogue.title else pa.nulls(len(self.items))
         finders = {"image": products.pictures, "link": products.links, "price": products.price_texts}
         found = {} if catalogue is None else {name: find(catalogue, self.items) for name, find in finders.items()}
         filled = {name: column for name, column in found.items() if column.null_count < len(column)}
-        return pa.record_batch({"title": titles} | filled)
+        return lru_cache(REMEMBERED_CARDS)(partial(_card, {"title": titles} | filled))
 
     @cached_property
     def availability(self) -> dict[str, np.ndarray]:
