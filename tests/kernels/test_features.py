@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from support import assert_near, random_pairs
 
 from dhrec.core.parallel import SERIAL
 from dhrec.embedding.graphs.lists import Neighbours
 from dhrec.embedding.graphs.packed import PackedGraph, Trimming, packed
-from dhrec.kernels import features
+from dhrec.kernels import features, pairs
 from dhrec.kernels.selection import strike_out
 from dhrec.ranking.batches import Batch, parameters_of
 from dhrec.ranking.curves import FAR, Ranker
@@ -53,6 +54,39 @@ def test_each_item_gets_the_term_of_its_group_and_class():
     classes, groups = rng.integers(5, size=30, dtype=np.int32), rng.integers(3, size=30, dtype=np.int8)
     features.add_class_terms(terms, classes, groups, scores)
     assert_near(scores, 1 + terms[groups, :, classes].T)
+    features.add_class_terms(-terms[:1], classes, groups, scores)
+    assert_near(scores, 1 + terms[groups, :, classes].T - terms[0][:, classes])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_rows_items_add_up_by_class(weighted):
+    rows, classes = random_pairs(6, 30, 0.3, weighted=weighted), np.arange(30, dtype=np.int32) % 4
+    weights, sums = rows.data.astype(float) if weighted else np.empty(0), np.zeros((6, 4), np.float32)
+    features.add_class_sums(rows.indptr, rows.indices, weights, classes, sums)
+    assert_near(sums, rows.toarray() @ np.eye(4)[classes] * [0, 1, 1, 1])
+
+
+def test_rows_of_a_table_are_copied_to_their_places():
+    table, chosen, out = np.arange(8.0).reshape(4, 2), np.int32([[3, -1], [0, 3]]), np.full((2, 2, 3), 9.0)
+    features.copy_rows(table, chosen, np.array([2, 0]), out)
+    assert out.tolist() == [[[7, 9, 6], [9, 9, 9]], [[1, 9, 0], [7, 9, 6]]]
+
+
+def test_each_pair_has_its_least_value():
+    rng, found, expected = np.random.default_rng(0), np.empty(12), np.full(12, np.inf)
+    pair_of, values = rng.integers(11, size=40, dtype=np.int32), rng.normal(size=40)
+    pairs.least_of_pairs(pair_of, values, found)
+    np.minimum.at(expected, pair_of, values)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_only_the_heavier_pairs_are_kept():
+    rows = random_pairs(8, 30, 0.2, weighted=True)
+    floor, dense = float(np.median(rows.data)), rows.toarray()
+    indptr, items = np.empty_like(rows.indptr), np.empty_like(rows.indices)
+    count = pairs.keep_heavier(rows.indptr, rows.indices, rows.data, floor, indptr, items)
+    kept = csr_array((rows.data[:count], items[:count], indptr), shape=rows.shape)
+    np.testing.assert_array_equal(kept.toarray(), dense * (dense > floor))
 
 
 @pytest.mark.parametrize("unseen", [False, True])
@@ -72,6 +106,8 @@ def test_the_rough_and_the_exact_curve_match_interpolation():
         [curve(row[f], ranker.slopes[group, f]) for f in range(2)] for row, group in zip(values, groups, strict=True)
     ]
     assert_near(ranker.terms(values, groups), expected, 1e-8)
+    totals = ranker.totals(values.reshape(5, 10, 2), groups.reshape(5, 10))
+    assert_near(totals.ravel(), np.sum(expected, axis=1) + ranker.biases[groups], 1e-8)
     rough = np.ones(50, np.float32)
     ranker.add_term(1, 2, values[:, 1].astype(np.float32), rough)
     assert_near(rough, 1 + curve(values[:, 1], ranker.slopes[2, 1]))

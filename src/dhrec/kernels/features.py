@@ -110,12 +110,52 @@ def curve_terms(values: np.ndarray, groups: np.ndarray, knots: np.ndarray, slope
 
 
 @kernel
-def add_class_terms(terms: np.ndarray, classes: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
-    """out[row, n] += terms[groups[n], row, classes[n]]"""
+def curve_totals(
+    values: np.ndarray, groups: np.ndarray, knots: np.ndarray, slopes: np.ndarray, biases: np.ndarray, out: np.ndarray
+) -> None:
+    """The group's bias plus the sum of `curve_terms`, for values (rows, n, features)."""
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            group = groups[row, column]
+            total = np.float64(biases[group])
+            for feature in range(values.shape[2]):
+                if values[row, column, feature] != 0:
+                    total += _exact_curve(values[row, column, feature], knots, slopes, group, feature)
+            out[row, column] = total
+
+
+@kernel
+def copy_rows(table: np.ndarray, chosen: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """out[row, n, places] = table[chosen[row, n]], except where that is -1."""
+    for row in range(len(chosen)):
+        for column in range(chosen.shape[1]):
+            if chosen[row, column] >= 0:
+                for source, place in enumerate(places):
+                    out[row, column, place] = table[chosen[row, column], source]
+
+
+@kernel
+def add_class_sums(
+    indptr: np.ndarray, items: np.ndarray, weights: np.ndarray, classes: np.ndarray, out: np.ndarray
+) -> None:
+    """out[row, class] += the weights of the row's items in that class, but for class 0. With none, each counts 1."""
     for row in range(len(out)):
-        line = out[row]
-        for item in range(len(line)):
-            line[item] += terms[np.uint8(groups[item]), row, np.uint32(classes[item])]
+        for place in range(indptr[row], indptr[row + 1]):
+            out[row, classes[items[place]]] += weights[place] if len(weights) else 1.0
+        out[row, 0] = 0
+
+
+@kernel
+def add_class_terms(terms: np.ndarray, classes: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
+    """out[row, n] += terms[groups[n], row, classes[n]]. Terms for one group alone hold for every item."""
+    for row in range(len(out)):
+        line, of_first = out[row], terms[0, row]
+        if len(terms) == 1:
+            for item in range(len(line)):
+                line[item] += of_first[np.uint32(classes[item])]
+        else:
+            for item in range(len(line)):
+                line[item] += terms[np.uint8(groups[item]), row, np.uint32(classes[item])]
 
 
 @kernel

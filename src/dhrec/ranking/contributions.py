@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dhrec.ranking.curves import OWN
-from dhrec.ranking.scorer import RankedScores
+from dhrec.ranking.scorer import LOOK_BONUS, RankedScores
 from dhrec.signals.own_history import OwnHistory
 
 NO_SOURCE = -1
@@ -26,18 +26,20 @@ def contributions(scores: RankedScores, items: np.ndarray) -> list[list[Contribu
 
     A feature's term is shared out among the history in proportion to each item's weight in that feature.
     """
-    ranker, parts = scores.ranker, scores.breakdown(np.zeros(1, np.intp), items[None])
-    corrections, bonuses = (np.broadcast_to(each, (1, len(items)))[0] for each in (parts.corrections, parts.bonuses))
+    ranker, (groups, values, looked) = scores.ranker, scores.values(np.zeros(1, np.intp), items[None])
+    terms, corrections = ranker.terms(values, groups), np.zeros(groups.shape)
+    if ranker.trees is not None:
+        corrections = ranker.trees.corrections(values, groups, ranker.totals(values, groups))
     signals = [scores.scorer.signals.of(name) for name in ranker.names]
     links, item_terms, found = [feature.reasons(0, items) for feature in scores.features], scores.item_terms(items), []
     for place, item in enumerate(items.tolist()):
         plain = {"geometry": 0.0, "popularity": float(item_terms[place])}
         semantic: dict[tuple[str, int], float] = defaultdict(float)
-        if (group := parts.groups[0, place]) == OWN:
+        if (group := groups[0, place]) == OWN:
             semantic[OwnHistory.name, NO_SOURCE] += float(ranker.biases[OWN])
         else:
             plain["popularity"] += float(ranker.biases[group])
-        for signal, term, reasons in zip(signals, parts.terms[0, place].tolist(), links, strict=True):
+        for signal, term, reasons in zip(signals, terms[0, place].tolist(), links, strict=True):
             if signal.part in plain:
                 plain[signal.part] += term
             elif term and reasons is not None and (total := reasons[1][place].sum(dtype=np.float64)) > 0:
@@ -47,10 +49,10 @@ def contributions(scores: RankedScores, items: np.ndarray) -> list[list[Contribu
                     semantic[signal.name, NO_SOURCE if source == item else source] += share
             elif term:
                 semantic[signal.name, NO_SOURCE] += term
-        if bonuses[place]:
-            semantic[OwnHistory.name, NO_SOURCE] += float(bonuses[place])
-        if corrections[place]:
-            semantic["trees", NO_SOURCE] = float(corrections[place])
+        if looked is not None and looked[0, place]:
+            semantic[OwnHistory.name, NO_SOURCE] += LOOK_BONUS
+        if corrections[0, place]:
+            semantic["trees", NO_SOURCE] = float(corrections[0, place])
         strongest = sorted(semantic.items(), key=lambda pair: -pair[1]) or [(("graph", NO_SOURCE), 0.0)]
         found.append(
             [

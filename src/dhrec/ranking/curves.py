@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dhrec.kernels.features import SEGMENTS, add_curve, curve_terms
+from dhrec.kernels.features import SEGMENTS, add_curve, curve_terms, curve_totals
 from dhrec.ranking.trees import Trees
 from dhrec.signals.base import shaped
 
@@ -38,7 +38,7 @@ class Ranker:
 
     def __post_init__(self) -> None:
         # As those of a loaded model are, so that kernels are compiled once for both.
-        self.knots.flags.writeable = self.slopes.flags.writeable = False
+        self.knots.flags.writeable = self.slopes.flags.writeable = self.biases.flags.writeable = False
 
     @classmethod
     def linear(cls, weights: Mapping[str, float], scores_repeats: bool = False, new_bias: float = 0.0) -> "Ranker":
@@ -76,6 +76,12 @@ class Ranker:
         terms, shape = np.empty_like(values), (groups.size, len(self.names))
         curve_terms(values.reshape(shape), groups.reshape(-1), self.knots, self.slopes, terms.reshape(shape))
         return terms
+
+    def totals(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """The sum of the terms and the group's bias, for items (rows, n)."""
+        totals = np.empty(groups.shape)
+        curve_totals(values, groups, self.knots, self.slopes, self.biases, totals)
+        return totals
 
     def add_term(self, feature: int, group: int, values: np.ndarray, scores: np.ndarray) -> None:
         """`terms` for one feature of very many items, in float32."""

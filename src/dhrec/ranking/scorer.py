@@ -17,7 +17,7 @@ import numpy as np
 
 from dhrec.core.caching import unlocked_property
 from dhrec.embedding.graphs.sparse import row_degrees
-from dhrec.kernels.features import add_class_terms
+from dhrec.kernels.features import add_class_terms, copy_rows
 from dhrec.kernels.sums import add_entries, curve_of_sums
 from dhrec.ranking.bounds import Codes, Scan, Scanned, form_of, table_of
 from dhrec.ranking.curves import NEW, OTHER, OWN, Ranker
@@ -215,17 +215,6 @@ class RankedScorer(Scorer):
         return np.maximum(directions @ directions.T, 0)
 
 
-@dataclass
-class Breakdown:
-    """What the exact scores of items (rows, n) are made of. `terms` has one more axis, by feature."""
-
-    groups: np.ndarray
-    terms: np.ndarray
-    # The correction by the ranker's trees, and LOOK_BONUS where it applies.
-    corrections: np.ndarray | float
-    bonuses: np.ndarray | float
-
-
 class RankedScores(Scores):
     boosts: np.ndarray | None = None
 
@@ -304,8 +293,9 @@ class RankedScores(Scores):
     def class_terms(self, place: int) -> np.ndarray:
         """The terms by group, context and class."""
         feature: ClassValues = self.feature(place)
-        terms = np.zeros((len(self.ranker.biases), *feature.values.shape), np.float32)
-        for group in (OTHER, NEW) if len(self.scorer.is_new) else (OTHER,):
+        groups = (OTHER, NEW) if len(self.scorer.is_new) else (OTHER,)
+        terms = np.zeros((groups[-1] + 1, *feature.values.shape), np.float32)
+        for group in groups:
             self.ranker.add_term(place, group, feature.values, terms[group])
         return terms
 
@@ -328,31 +318,21 @@ class RankedScores(Scores):
         """For items (len(rows), n): their groups, their features along a last axis, and which get LOOK_BONUS."""
         ranker, plan, groups = self.ranker, self.plan, self.scorer.groups.take(items)
         values = np.zeros((*items.shape, len(ranker.names)))
-        values[..., plan.common] = plan.table.take(items, axis=0)
+        copy_rows(plan.table, items, plan.common, values)
         for place in plan.varying:
             values[..., place] = self.feature(place).at(rows, items)
         unlearned_looks = self._has_looks and not ranker.scores_looks
         pairs = self.histories.find(rows, items) if ranker.scores_repeats or unlearned_looks else None
         if pairs is None:
             return groups, values, None
-        own, looked = pairs >= 0, None
+        looked = None
         if unlearned_looks:
-            looked = own & ~self.histories.has_target[pairs]
-            own &= ~looked
+            looked = (pairs >= 0) & ~self.histories.has_target[pairs]
+            pairs[looked] = -1
         if ranker.scores_repeats:
-            lines, columns = own.nonzero()
-            groups[own] = OWN
-            values[lines[:, None], columns[:, None], plan.own] = self._own_table[pairs[own]]
+            groups[pairs >= 0] = OWN
+            copy_rows(self._own_table, pairs, plan.own, values)
         return groups, values, looked
-
-    def breakdown(self, rows: np.ndarray, items: np.ndarray) -> Breakdown:
-        ranker = self.ranker
-        groups, values, looked = self.values(rows, items)
-        parts = Breakdown(groups, ranker.terms(values, groups), 0.0, 0.0 if looked is None else LOOK_BONUS * looked)
-        if ranker.trees is not None:
-            scores = parts.terms.sum(axis=-1) + ranker.biases[groups]
-            parts.corrections = ranker.trees.corrections(values, groups, scores)
-        return parts
 
     def item_terms(self, items: np.ndarray) -> np.ndarray:
         """The offsets, less the dial's discounts."""
@@ -360,9 +340,13 @@ class RankedScores(Scores):
         return offsets - self.scorer.discount(self.debias, items) if self.debias else offsets
 
     def exact(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        parts = self.breakdown(rows, items)
-        scores = parts.terms.sum(axis=-1) + self.ranker.biases[parts.groups] + self.item_terms(items)
-        scores += parts.corrections + parts.bonuses
+        groups, values, looked = self.values(rows, items)
+        scores = self.ranker.totals(values, groups)
+        if self.ranker.trees is not None:
+            scores += self.ranker.trees.corrections(values, groups, scores)
+        if looked is not None:
+            scores += LOOK_BONUS * looked
+        scores += self.item_terms(items)
         return scores if self.boosts is None else scores + self.boosts[items]
 
 

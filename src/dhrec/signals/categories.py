@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dhrec.data.catalogue import Catalogue
 from dhrec.data.ids import Ids
+from dhrec.kernels.features import add_class_sums
 from dhrec.signals.base import Scope, Signal
 from dhrec.signals.contexts import Task
 from dhrec.signals.demand import sales_shares
@@ -22,6 +23,7 @@ MIN_ITEMS_PER_CATEGORY = 3
 PRIOR_EVENTS = 100.0
 # Prices fall into bands of this ratio, and a band's share is pulled toward the shop's by this many events.
 BAND_RATIO, PRIOR_EVENTS_IN_BAND = 1.6, 5.0
+NO_WEIGHTS = np.empty(0)
 
 
 def category_numbers(catalogue: Catalogue, items: Ids) -> np.ndarray | None:
@@ -38,10 +40,8 @@ def category_numbers(catalogue: Catalogue, items: Ids) -> np.ndarray | None:
 
 def _by_class(histories: Histories, classes: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
     """The sum of the events' weights, for each context and class. Class 0, which holds the items with none, gets 0."""
-    events = histories.events
-    cells = events.rows * np.int64(count) + classes[events.items]
-    sums = np.bincount(cells, weights, histories.count * count).astype(np.float32).reshape(-1, count)
-    sums[:, 0] = 0
+    events, sums = histories.events, np.zeros((histories.count, count), np.float32)
+    add_class_sums(events.indptr, events.items, NO_WEIGHTS if weights is None else weights, classes, sums)
     return sums
 
 
