@@ -103,7 +103,7 @@ def test_exact_ridge_weights_match_the_inverse(shape, shards):
 def test_ridge_in_blocks_is_exact_where_a_block_holds_all_that_is_related(users, shards):
     matrix = compact(csr_array(np.kron(np.eye(4), random_pairs(users, 10, 0.5).toarray())))
     directions = np.repeat([[3.0, 0], [1, 0], [-1, 0], [-3, 0]], 10, axis=0)
-    blocks = neighbourhoods(SERIAL, semantic.walk_graph(SERIAL, in_shards(matrix), 10).matrix(), directions, 16, 5)
+    blocks = neighbourhoods(SERIAL, semantic.walk_graph(SERIAL, in_shards(matrix), 10), directions, 16, 5)
     assert sorted(np.concatenate([items for items, _ in blocks])) == list(range(40))
     ridge = Ridge(2, 0.2, 0.1)
     graph = ridge_graph(SERIAL, in_shards(matrix, shards), ridge, 10, blocks)

@@ -83,7 +83,7 @@ class Events:
             return cls(_pointers(rows, shape[0]), (pairs % shape[1]).astype(np.int32), shape[1], vocabulary=vocabulary)
         first = [given[name] for name in ("times", "positions", "orders") if name in given]
         last = [given[name] for name in ("kinds", "values", "quantities", "prices") if name in given]
-        order = _sorting_order(rows, shape[0], [*first, items, *last])
+        order = sorting_order(rows, shape[0], [*first, items, *last])
         ordered = {name: values[order] for name, values in given.items()}
         items = np.asarray(items, np.int32)[order]
         return cls(_pointers(rows, shape[0]), items, shape[1], vocabulary=vocabulary, **ordered)
@@ -234,7 +234,7 @@ class Events:
         return events
 
 
-def _sorting_order(rows: np.ndarray, count: int, keys: Sequence[np.ndarray]) -> np.ndarray:
+def sorting_order(rows: np.ndarray, count: int, keys: Sequence[np.ndarray]) -> np.ndarray:
     """By row, and then by each key in turn. A long log is first dealt into ranges of rows, which sort in the cache."""
     keys = [*reversed(keys), rows]
     if len(rows) <= SORTED_AT_ONCE:

@@ -92,6 +92,19 @@ def _mass(batches: Sequence[Batch]) -> float:
     return sum(float(each.masses.sum()) for each in batches)
 
 
+def _inverse_root(hessian: np.ndarray) -> np.ndarray:
+    """R, such that R R^T is about the inverse."""
+    from scipy.linalg import lapack
+
+    sizes = np.sqrt(np.abs(np.diag(hessian))) + 1e-3
+    # Its float32 sums can leave a flat direction slightly negative, so the diagonal rises until it has a factor.
+    for rise in np.logspace(-4, 4, 9):
+        factor, failed = lapack.dpotrf(hessian / sizes / sizes[:, None] + rise * np.eye(len(sizes)))
+        if not failed:
+            break
+    return lapack.dtrtri(factor)[0] / sizes[:, None]
+
+
 class CurveFit:
     """A ranker in the course of its fitting, which can go on with more examples."""
 
@@ -115,11 +128,7 @@ class CurveFit:
                 self._offset_bursts(period)
             self._mass = _mass(batches)
             hessians = self.pool.map(partial(Batch.hessian, ranker=self.ranker), self._sample)
-            hessian = sum(hessians) * self._mass / _mass(self._sample) + penalty
-            # Its float32 sums can leave a flat direction slightly negative.
-            sizes = np.sqrt(np.abs(np.diag(hessian))) + 1e-3
-            values, vectors = np.linalg.eigh(hessian / sizes / sizes[:, None])
-            self._root = vectors / np.sqrt(np.abs(values) + 1e-4) / sizes[:, None]
+            self._root = _inverse_root(sum(hessians) * self._mass / _mass(self._sample) + penalty)
             self._descend(batches, penalty)
             self._rounds += 1
 

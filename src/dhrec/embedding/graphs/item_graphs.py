@@ -91,7 +91,7 @@ class ItemGraphs:
     def _blocks(self) -> list[Block]:
         size = self.config.ridge_block
         core = int(size * (CORE_SHARE if self._wants("geometric") else RIDGE_CORE_SHARE))
-        return neighbourhoods(self.pool, self._walks.matrix(), self.points.directions, size, core)
+        return neighbourhoods(self.pool, self._walks, self.points.directions, size, core)
 
     def _by_source_degree(self, weights: np.ndarray) -> np.ndarray:
         log_degrees = np.log1p(self.matrix.column_degrees, dtype=np.float32)
@@ -116,7 +116,8 @@ class ItemGraphs:
             graph = ridge_graph(self.pool, self.matrix, RIDGES[name], self.k, None if exact else self._blocks)
             weights = {name: graph.weights}
             if name == "ridge":
-                positive = np.maximum(graph.weights, 0)
+                positive, zeros = np.empty_like(graph.weights), np.zeros((len(graph.weights), 1), np.float32)
+                self.pool.elementwise(np.maximum, graph.weights, zeros, out=positive)
                 weights["ridge_flat"] = self.pool.elementwise(np.sqrt, positive, out=positive)
                 weights["ridge_by_degree"] = self._by_source_degree(graph.weights)
             yield graph.targets, weights

@@ -150,12 +150,14 @@ def _groups(pool: Pool, directions: np.ndarray, size: int) -> list[np.ndarray]:
     return [np.sort(group) for group in groups]
 
 
-def neighbourhoods(pool: Pool, walks: csr_array, directions: np.ndarray, size: int, core: int) -> list[Block]:
+def neighbourhoods(pool: Pool, walks: Neighbours, directions: np.ndarray, size: int, core: int) -> list[Block]:
     """Groups of `core` related items, each with the `size` items that its walks reach most."""
-    shares = scaled(walks, inverse_power(walks.sum(axis=1)))
 
     def surround(items: np.ndarray) -> Block:
-        reach = shares[items].sum(axis=0).astype(np.float32)
+        targets = walks.targets[items]
+        weights = walks.weights[items] * (targets >= 0)
+        shares = weights * inverse_power(weights.sum(axis=1))[:, None]
+        reach = np.bincount(targets.clip(min=0).ravel(), shares.ravel(), len(directions)).astype(np.float32)
         reach[reach == 0] = -np.inf
         reach[items] = np.inf
         members = np.empty((1, size), np.int32)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dhrec.core.parallel import Pool
+from dhrec.data.events import sorting_order
 from dhrec.embedding.graphs.lists import Neighbours
 from dhrec.embedding.graphs.sharded import ShardedMatrix
 from dhrec.embedding.graphs.sparse import (
@@ -38,7 +39,7 @@ def _walks_in_time(matrix: csr_array, item_totals: np.ndarray, times: csr_array,
     walks, rows = random_walks(matrix, item_totals, ALPHA, BETA), edge_rows(matrix)
     # Each pair takes one draw, so a shard gets the draws that its pairs would get in the whole matrix.
     rng = np.random.Generator(np.random.PCG64([seed, 5]).advance(first_edge))
-    order = np.lexsort((rng.random(matrix.nnz), times.data, rows))
+    order = sorting_order(rows, matrix.shape[0], [times.data, rng.random(matrix.nnz)])
     places = np.empty(matrix.nnz, np.int32)
     places[order] = np.arange(matrix.nnz) - matrix.indptr[rows]
     in_time_order = csr_array((walks.back.data[order], matrix.indices[order], matrix.indptr), shape=matrix.shape)
