@@ -54,14 +54,15 @@ def copies(record: Record, scratch: Path) -> None:
         record.add(label, {"seconds": fit.seconds, "peak GiB": fit.peak_gib, "recall@20": recall})
 
 
-def large(record: Record, scratch: Path) -> None:
-    shares, costs = {"fast, a tenth of the size": 10, "fast, the whole log": 1}, []
+def growth(record: Record, scratch: Path, preset: str, events: int) -> None:
+    shares, costs = {f"{preset}, a tenth of the size": 10, f"{preset}, the whole log": 1}, []
     for share in shares.values():
         # A generated customer has about 14 events.
-        generated(50_000_000 // share, 3_600_000 // share, 300_000 // share, scratch / f"{share}.csv")
+        rows = events // share
+        generated(rows, rows * 72 // 1000, rows * 6 // 1000, scratch / f"{share}.csv")
 
     def fit(share: int):
-        return command("train", scratch / f"{share}.csv", "--out", scratch / str(share), "--preset", "fast")
+        return command("train", scratch / f"{share}.csv", "--out", scratch / str(share), "--preset", preset)
 
     rounds = [{share: fit(share) for share in shares.values()} for _ in range(given.rounds)]
     for label, share in shares.items():
@@ -71,6 +72,11 @@ def large(record: Record, scratch: Path) -> None:
         figures = {name: data[name] for name in ("events", "users", "items")}
         figures |= {"seconds": seconds, "peak GiB": max(each[share].peak_gib for each in rounds)}
         record.add(label, figures | {"relative time an event": costs[-1] / costs[0]})
+
+
+def large(record: Record, scratch: Path) -> None:
+    growth(record, scratch, "default", 5_000_000)
+    growth(record, scratch, "fast", 50_000_000)
 
 
 def requests(model, **rules) -> tuple[pd.DataFrame, float]:

@@ -72,6 +72,9 @@ def requests(model: dhrec.Recommender, stem: Path, user_ids: pd.Index, item_ids:
         "ALS, one request": lambda user: als.recommend(user, seen[user], N=K),
         "one request": lambda user: model.recommend(names[user], K),
         "with a fresh event": lambda user: model.recommend_for_history([item_ids[0]], K, user=names[user]),
+        "with that event as `recent`": lambda user: model.recommend(
+            names[user], K, recent=[{"user_id": names[user], "item_id": item_ids[0]}]
+        ),
         "with a boost": lambda user: model.recommend(names[user], K, boost=boost),
     }
     with threadpool_limits(1):
