@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 from support import assert_near, random_pairs
 
+from dhrec.core.errors import FitError
 from dhrec.core.parallel import SERIAL
 from dhrec.embedding.graphs.lists import Neighbours
 from dhrec.embedding.graphs.packed import PackedGraph, Trimming, packed
@@ -12,7 +13,7 @@ from dhrec.kernels import features, pairs
 from dhrec.kernels.selection import strike_out
 from dhrec.ranking.batches import Batch, parameters_of
 from dhrec.ranking.curves import FAR, Ranker
-from dhrec.ranking.learning import CurveFit, Prior, batches_of, with_parameters
+from dhrec.ranking.learning import CurveFit, Prior, batches_of, inverse_root, with_parameters
 from dhrec.ranking.mix import Evidence
 from dhrec.ranking.shortlists import Shortlists
 from dhrec.ranking.trees import Trees
@@ -111,6 +112,17 @@ def test_the_rough_and_the_exact_curve_match_interpolation():
     rough = np.ones(50, np.float32)
     ranker.add_term(1, 2, values[:, 1].astype(np.float32), rough)
     assert_near(rough, 1 + curve(values[:, 1], ranker.slopes[2, 1]))
+
+
+def test_a_hessian_has_an_inverse_root_even_where_rounding_left_it_slightly_negative():
+    sides = np.random.default_rng(0).normal(size=(40, 5)) * [1, 10, 100, 3, 30]
+    hessian = sides.T @ sides
+    root = inverse_root(hessian)
+    np.testing.assert_allclose(root.T @ hessian @ root, np.eye(5), atol=1e-3)
+    indefinite = np.array([[1, 1.005], [1.005, 1]])
+    assert np.linalg.eigvalsh(inverse_root(indefinite) @ inverse_root(indefinite).T)[0] == pytest.approx(0.5, 0.02)
+    with pytest.raises(FitError, match="not numbers"):
+        inverse_root(np.array([[1, np.nan], [np.nan, 1]]))
 
 
 def test_the_rankers_gradient_and_hessian_match_finite_differences():

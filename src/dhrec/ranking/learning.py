@@ -11,6 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
+from dhrec.core.errors import FitError
 from dhrec.core.parallel import Pool
 from dhrec.kernels.features import SEGMENTS
 from dhrec.ranking.batches import Batch, parameters_of
@@ -92,7 +93,7 @@ def _mass(batches: Sequence[Batch]) -> float:
     return sum(float(each.masses.sum()) for each in batches)
 
 
-def _inverse_root(hessian: np.ndarray) -> np.ndarray:
+def inverse_root(hessian: np.ndarray) -> np.ndarray:
     """R, such that R R^T is about the inverse."""
     from scipy.linalg import lapack
 
@@ -100,9 +101,9 @@ def _inverse_root(hessian: np.ndarray) -> np.ndarray:
     # Its float32 sums can leave a flat direction slightly negative, so the diagonal rises until it has a factor.
     for rise in np.logspace(-4, 4, 9):
         factor, failed = lapack.dpotrf(hessian / sizes / sizes[:, None] + rise * np.eye(len(sizes)))
-        if not failed:
-            break
-    return lapack.dtrtri(factor)[0] / sizes[:, None]
+        if not failed and np.isfinite(factor).all():
+            return lapack.dtrtri(factor)[0] / sizes[:, None]
+    raise FitError("The ranker cannot be fitted: the values of some signal are too large, or are not numbers.")
 
 
 class CurveFit:
@@ -128,7 +129,7 @@ class CurveFit:
                 self._offset_bursts(period)
             self._mass = _mass(batches)
             hessians = self.pool.map(partial(Batch.hessian, ranker=self.ranker), self._sample)
-            self._root = _inverse_root(sum(hessians) * self._mass / _mass(self._sample) + penalty)
+            self._root = inverse_root(sum(hessians) * self._mass / _mass(self._sample) + penalty)
             self._descend(batches, penalty)
             self._rounds += 1
 

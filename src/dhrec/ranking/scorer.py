@@ -51,7 +51,8 @@ class ScoringPlan:
 
     `common` are the same in every context. `table` has their values, a row for each item, and `item_scores` their
     terms, with the biases and offsets.
-    `own` are 0 outside a history, and `varying` are the others. Each of those is also in one of the last four.
+    `own` are 0 outside a history, and `varying` are the others. `sparse`, `by_class`, `dense` and `scans` divide those
+    by how `rough` reads them.
     """
 
     common: np.ndarray
