@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
 from support import assert_near, random_pairs
 
 from dhrec.core.errors import FitError
 from dhrec.core.parallel import SERIAL
 from dhrec.embedding.graphs.lists import Neighbours
 from dhrec.embedding.graphs.packed import PackedGraph, Trimming, packed
-from dhrec.kernels import features, pairs
+from dhrec.kernels import features
 from dhrec.kernels.selection import strike_out
 from dhrec.ranking.batches import Batch, parameters_of
 from dhrec.ranking.curves import FAR, Ranker
@@ -71,23 +70,6 @@ def test_rows_of_a_table_are_copied_to_their_places():
     table, chosen, out = np.arange(8.0).reshape(4, 2), np.int32([[3, -1], [0, 3]]), np.full((2, 2, 3), 9.0)
     features.copy_rows(table, chosen, np.array([2, 0]), out)
     assert out.tolist() == [[[7, 9, 6], [9, 9, 9]], [[1, 9, 0], [7, 9, 6]]]
-
-
-def test_each_pair_has_its_least_value():
-    rng, found, expected = np.random.default_rng(0), np.empty(12), np.full(12, np.inf)
-    pair_of, values = rng.integers(11, size=40, dtype=np.int32), rng.normal(size=40)
-    pairs.least_of_pairs(pair_of, values, found)
-    np.minimum.at(expected, pair_of, values)
-    np.testing.assert_array_equal(found, expected)
-
-
-def test_only_the_heavier_pairs_are_kept():
-    rows = random_pairs(8, 30, 0.2, weighted=True)
-    floor, dense = float(np.median(rows.data)), rows.toarray()
-    indptr, items = np.empty_like(rows.indptr), np.empty_like(rows.indices)
-    count = pairs.keep_heavier(rows.indptr, rows.indices, rows.data, floor, indptr, items)
-    kept = csr_array((rows.data[:count], items[:count], indptr), shape=rows.shape)
-    np.testing.assert_array_equal(kept.toarray(), dense * (dense > floor))
 
 
 @pytest.mark.parametrize("unseen", [False, True])

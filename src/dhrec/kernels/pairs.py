@@ -3,7 +3,6 @@
 import numpy as np
 
 from dhrec.kernels.compile import allocating_kernel, kernel
-from dhrec.kernels.intrinsics import f32
 
 
 @allocating_kernel
@@ -29,29 +28,6 @@ def group_pairs(
     for row in range(shape[0]):
         indptr[row + 1] += indptr[row]
     return indptr, items[:count], pair_of, occasions
-
-
-@kernel
-def least_of_pairs(pair_of: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """For each pair, the least of its events' values."""
-    for pair in range(len(out)):
-        out[pair] = np.inf
-    for event in range(len(values)):
-        out[pair_of[event]] = min(out[pair_of[event]], values[event])
-
-
-@kernel
-def keep_heavier(
-    indptr: np.ndarray, items: np.ndarray, weights: np.ndarray, floor: float, kept_ptr: np.ndarray, kept: np.ndarray
-) -> int:
-    """Copy the pointers and items of the pairs that weigh more than `floor`, and move their weights to the front."""
-    count = kept_ptr[0] = 0
-    for row in range(1, len(indptr)):
-        for pair in range(indptr[row - 1], indptr[row]):
-            kept[count], weights[count] = items[pair], weights[pair]
-            count += weights[pair] > f32(floor)
-        kept_ptr[row] = count
-    return count
 
 
 @kernel

@@ -11,7 +11,7 @@ from dhrec.data.interactions import LEAST_WEIGHT, decay
 from dhrec.data.values import SECONDS_PER_DAY
 from dhrec.embedding.graphs.rows import Rows
 from dhrec.embedding.graphs.sparse import edge_rows
-from dhrec.kernels.pairs import find_pairs, group_pairs, keep_heavier, least_of_pairs
+from dhrec.kernels.pairs import find_pairs, group_pairs
 from dhrec.signals.contexts import Task
 
 # The views that a signal can read its features from. Each kind of event is a view too: kind_0, kind_1, ...
@@ -113,8 +113,7 @@ class Histories:
     def ages(self) -> np.ndarray:
         """Each event's age in seconds."""
         assert self.now is not None
-        now = self.now if self.count == 1 else self.now[self.events.rows]
-        return np.maximum(now - self.events.times, 0)
+        return np.maximum(self.now[self.events.rows] - self.events.times, 0)
 
     @unlocked_property
     def has_target(self) -> np.ndarray:
@@ -146,8 +145,8 @@ class Histories:
 
     def latest(self, values: np.ndarray) -> np.ndarray:
         """For each pair, the least of its events' ages or steps back."""
-        least = np.empty(len(self.items))
-        least_of_pairs(self.pair_of, values, least)
+        least = np.full(len(self.items), np.inf)
+        np.minimum.at(least, self.pair_of, values.astype(np.float64))
         return least
 
     def summed_values(self, counted: np.ndarray | float = 1.0) -> np.ndarray:
@@ -190,9 +189,8 @@ class Histories:
         weights, shape = self._weights(view).astype(np.float32), self.events.shape
         if view == WHOLE:
             return Rows(self.indptr, self.items, weights, shape)
-        indptr, items = np.empty_like(self.indptr), np.empty_like(self.items)
-        count = keep_heavier(self.indptr, self.items, weights, NEGLIGIBLE, indptr, items)
-        return Rows(indptr, items[:count].copy(), weights[:count].copy(), shape)
+        kept = (weights > NEGLIGIBLE).nonzero()[0]
+        return Rows(kept.searchsorted(self.indptr).astype(np.int32), self.items[kept], weights[kept], shape)
 
 
 class StoredHistories(Histories):
