@@ -47,20 +47,21 @@ def sparse_product(left: Csr, right: Csr, slots: np.ndarray) -> Csr:
     (indptr, sources, strengths), (graph_ptr, targets, weights), columns = left, right, len(slots)
     links, room = np.zeros(len(indptr) - 1, np.int64), 1
     for row in range(len(links)):
-        for edge in range(indptr[row], indptr[row + 1]):
-            links[row] += graph_ptr[sources[edge] + 1] - graph_ptr[sources[edge]]
+        for source in sources[indptr[row] : indptr[row + 1]]:
+            links[row] += graph_ptr[np.uint32(source + 1)] - graph_ptr[np.uint32(source)]
         room += min(links[row], columns)
     out_ptr, found, sums = np.zeros(len(indptr), np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
     line, count = slots.view(np.float32), np.uintp(0)
     for row in range(len(links)):
         # The sums are collected by the shorter way: along the whole line, or from a list of the links' targets.
         listing, end = links[row] * LINK_COST <= columns, count
-        for edge in range(indptr[row], indptr[row + 1]):
-            strength, ahead = strengths[edge], sources[min(edge + 1, indptr[row + 1] - 1)]
-            for link in range(graph_ptr[ahead], graph_ptr[ahead + 1], PREFETCH_LINKS):
+        last = np.uintp(indptr[row + 1] - 1)
+        for edge in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
+            strength, source, ahead = strengths[edge], sources[edge], sources[min(edge + np.uintp(1), last)]
+            for link in range(graph_ptr[np.uint32(ahead)], graph_ptr[np.uint32(ahead + 1)], PREFETCH_LINKS):
                 prefetch(targets, link)
                 prefetch(weights, link)
-            for link in range(np.uintp(graph_ptr[sources[edge]]), np.uintp(graph_ptr[sources[edge] + 1])):
+            for link in range(np.uintp(graph_ptr[np.uint32(source)]), np.uintp(graph_ptr[np.uint32(source + 1)])):
                 target = np.uint32(targets[link])
                 earlier = line[target]
                 line[target] = earlier + strength * f32(weights[link])

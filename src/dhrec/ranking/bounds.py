@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhrec.kernels import bounds
+from dhrec.kernels.compile import zero_table
 from dhrec.kernels.intrinsics import CODE_BLOCK
 from dhrec.ranking.curves import NEW, OTHER, Ranker
 from dhrec.signals.features import Closeness, Cosines
@@ -52,8 +53,10 @@ class Codes:
         """Of all rows, or of these, where -1 leaves a gap."""
         rows = np.arange(len(table), dtype=np.int32) if rows is None else rows
         count = -(-len(rows) // CODE_BLOCK)
-        codes = np.zeros((count, table.shape[1] // 4, CODE_BLOCK, 2), np.int16)
-        facts = np.zeros((len(bounds.FACTS), count * CODE_BLOCK), np.float32)
+        # A load that straddles two cache lines is slower, so both are laid out as tables.
+        codes = zero_table(count, table.shape[1] // 4 * CODE_BLOCK).view(np.int16)
+        codes = codes.reshape(count, table.shape[1] // 4, CODE_BLOCK, 2)
+        facts = zero_table(len(bounds.FACTS), count * CODE_BLOCK)
         bounds.encode_rows(table, times, rows, codes, facts)
         return cls(codes, facts, np.resize(groups[rows], count * CODE_BLOCK), np.arange(count, dtype=np.int32))
 
