@@ -47,3 +47,13 @@ def test_a_fresh_view_moves_the_list_whatever_features_are_dropped(brief):
         return set(brief.recommend_for_history([view], 10, user="C007", exclude=["P010", "P200"]).item_id)
 
     assert len(listed_after_viewing("P010") & listed_after_viewing("P200")) < 8
+
+
+def geometry_views(model, task):
+    return {name for name in model.info()["training"]["rankers"][task]["features"] if name.startswith("geometry.")}
+
+
+def test_overlapping_views_need_a_larger_gain_except_after_fresh_events(shop, months, monkeypatch):
+    monkeypatch.setattr("dhrec.ranking.training.BAR_OF_EVERY_ITEM", 0)
+    model = fitted_as_large(months[0], shop[1])
+    assert 1 <= len(geometry_views(model, "later")) < len(geometry_views(model, "next")) == 3

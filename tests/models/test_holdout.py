@@ -115,8 +115,9 @@ def test_what_earns_no_weight_is_neither_built_nor_stored(shop, monkeypatch):
 
     _, all_features, all_shares, all_arrays = fitted()
     monkeypatch.setattr("dhrec.ranking.training.MIN_PAIRS_TO_PRUNE", 0)
-    for name in ("mix.MAX_PRUNING_LOSS", "training.BAR_OF_EVERY_ITEM", "training.BAR_OF_OWN_ITEMS"):
-        monkeypatch.setattr(f"dhrec.ranking.{name}", 100)
+    monkeypatch.setattr("dhrec.ranking.mix.MAX_PRUNING_LOSS", 100)
+    for name in ("EVERY_ITEM", "OWN_ITEMS", "OVERLAPPING_VIEW"):
+        monkeypatch.setattr(f"dhrec.ranking.training.BAR_OF_{name}", 100)
     model, features, shares, arrays = fitted()
     assert features < all_features / 2
     assert {"walk", "walk_close"} == shares < all_shares

@@ -120,6 +120,8 @@ class Signal:
     reads_catalogue: ClassVar[bool] = False
     # The index or the reasons depend on it, so a ranker keeps one of its features however little that earns.
     essential: ClassVar[bool] = False
+    # Its views say much the same, and each takes a pass over all items, so keeping several needs a clear gain.
+    views_overlap: ClassVar[bool] = False
 
     @staticmethod
     def fit(training: Training) -> Arrays:

@@ -53,7 +53,7 @@ class Geometry(Signal):
     """Its arrays come from `train_geometry`, which the fit runs first, since the item graphs build on them."""
 
     name, part, description = "geometry", "geometry", "closeness of taste"
-    essential = True
+    essential = views_overlap = True
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
