@@ -53,7 +53,8 @@ def geometry_views(model, task):
     return {name for name in model.info()["training"]["rankers"][task]["features"] if name.startswith("geometry.")}
 
 
-def test_overlapping_views_need_a_larger_gain_except_after_fresh_events(shop, months, monkeypatch):
+def test_overlapping_views_need_a_larger_gain_in_a_customers_usual_list(shop, months, monkeypatch):
     monkeypatch.setattr("dhrec.ranking.training.BAR_OF_EVERY_ITEM", 0)
     model = fitted_as_large(months[0], shop[1])
     assert 1 <= len(geometry_views(model, "later")) < len(geometry_views(model, "next")) == 3
+    assert geometry_views(model, "together") == {"geometry.basket", "geometry.whole"}

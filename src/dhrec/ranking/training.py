@@ -53,8 +53,8 @@ MIN_PAIRS_TO_PRUNE = 50_000
 # What a feature must add to a label's log-likelihood to stay. One that is worked out for every item of a request costs
 # far more than one of the history's own items. On validation cuts, these bars cost under 1% of NDCG.
 BAR_OF_EVERY_ITEM, BAR_OF_OWN_ITEMS = 0.0025, 0.0005
-# The bar of a view that overlaps others. On validation cuts it cost up to 0.3% more. After fresh events it cost 0.8%,
-# so there the usual bar holds.
+# For a view that overlaps others, in a customer's usual list. On validation cuts it costs about 0.3% more. After fresh
+# events it would cost 0.8%, and a basket is all that is known of a visitor, so those lists keep the usual bar.
 BAR_OF_OVERLAPPING_VIEW = 0.01
 # Where taste has a small say, the graph of nearest points and a second ridge do not earn their time.
 BRIEF_GRAPHS = ("walk", "ridge", "sequence")
@@ -98,7 +98,7 @@ class _TaskExamples:
         """Returns a mask of the features that stay. Those of the items alone and of the rule of thumb always do."""
         sources, rule = self._sources, self.signals.rule(self.task)
         bars = np.array([BAR_OF_OWN_ITEMS if each.scores_repeats else BAR_OF_EVERY_ITEM for each in sources])
-        if self.task is not Task.NEXT:
+        if self.task is Task.LATER:
             bars[[each.views_overlap for each in sources]] = BAR_OF_OVERLAPPING_VIEW
         bars[fit.prior.of_items | fit.prior.fixed | [bool(rule.get(name)) for name in self.start.names]] = 0
         essentials = [np.array([each is signal for each in sources]) for signal in set(sources) if signal.essential]
